@@ -1,0 +1,1 @@
+"""Pixels in, frozen typed results out. No DICOM, SQL, settings or network."""

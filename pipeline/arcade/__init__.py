@@ -1,0 +1,1 @@
+"""Landmarks, the trace of the major temporal arcade, its models and its openness."""

@@ -1,0 +1,1 @@
+"""The trained networks, and the one way that they are run."""

@@ -1,0 +1,102 @@
+"""What the pipeline returns. Points are `[x, y]` array indices of the image as it came.
+
+D is the distance from the disc's centre to the fovea. What does not apply is None.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from pipeline.arrays import Mask, Points
+from pipeline.terms import Eye, Kind, Region, Status
+
+ANGLE_RADIUS = 0.75
+"""The headline angle is taken on a circle of this many D about the disc's centre."""
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A fitted curve, from the superior end past the disc to the inferior end."""
+
+    curve: Points
+    parameters: Mapping[str, float | list[float] | list[list[float]]]
+
+
+@dataclass(frozen=True, eq=False)
+class Arcade:
+    superior: Points  # the temporal vein, from the disc outwards
+    inferior: Points
+    superior_crossing: Points  # where it crosses the circle of the headline angle
+    inferior_crossing: Points
+    models: Mapping[str, Model]  # "spline", "jacobi", "parabola", "dual_parabola"
+
+
+@dataclass(frozen=True)
+class Openness:
+    angle_deg: float
+    superior_angle_deg: float
+    inferior_angle_deg: float
+    fovea_line_angle_deg: float | None = None
+    artery_angle_deg: float | None = None
+    parabola_openness: float | None = None  # a / D in y² = 4ax
+    superior_parabola_openness: float | None = None
+    inferior_parabola_openness: float | None = None
+    area_d2: float | None = None
+    slope_variation_deg: float | None = None
+    superior_width_d: float | None = None
+    inferior_width_d: float | None = None
+    superior_tortuosity: float | None = None
+    inferior_tortuosity: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Lesions:
+    """Every region of one class."""
+
+    outlines: tuple[Points, ...]  # int32 closed polygons through boundary pixels, holes included (even-odd rule)
+    count: int
+    area_px: int
+    field_share: float
+    area_mm2: float | None = None
+    fovea_distance_d: float | None = None  # exudates: from the fovea to the nearest
+    fovea_distance_mm: float | None = None
+    perimeter_px: float | None = None  # these three: the foveal avascular zone
+    perimeter_mm: float | None = None
+    circularity: float | None = None
+
+    def mask(self, size: tuple[int, int]) -> Mask:
+        """Exactly the `area_px` pixels, on an image of (width, height)."""
+        canvas = np.zeros(size[::-1], np.uint8)
+        cv2.fillPoly(canvas, self.outlines, 1)
+        return canvas.view(bool)
+
+
+@dataclass(frozen=True, eq=False)
+class Retinopathy:
+    suspected: bool | None  # a prompt for review; None on OCT angiograms
+    score: float | None
+    regions: Mapping[Region, Lesions]  # every class that was looked for, found or not
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """An ungradable photo has a `reason` and no `openness`, but may have landmarks and lesions.
+
+    A measured angiogram has `retinopathy` and no arcade.
+    """
+
+    status: Status
+    reason: str | None = None
+    kind: Kind | None = None
+    size: tuple[int, int] | None = None  # (width, height)
+    eye: Eye | None = None  # None where unknown, or where header and picture disagree
+    disc: Points | None = None
+    fovea: Points | None = None
+    fovea_estimated: bool = False  # placed from the vessels' course, because it cannot be seen
+    arcade: Arcade | None = None
+    openness: Openness | None = None
+    retinopathy: Retinopathy | None = None
+    signature: bytes | None = None  # what `pipeline.registration.compare` needs; set where there is an angle
+    seconds: Mapping[str, float] = field(default_factory=dict)  # by stage

@@ -1,0 +1,1 @@
+"""Lesions and avascular areas, outlined by region growing."""

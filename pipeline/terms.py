@@ -1,0 +1,56 @@
+"""The pipeline's vocabulary and options. Imports nothing heavy, so that any process may use it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    MEASURED = "measured"
+    UNGRADABLE = "ungradable"
+    UNSUPPORTED = "unsupported"
+    FAILED = "failed"
+
+
+class Kind(StrEnum):
+    COLOUR = "colour"
+    FA = "fa"
+    OCTA = "octa"
+    OTHER = "other"
+
+
+class Eye(StrEnum):
+    LEFT = "L"
+    RIGHT = "R"
+
+
+class Region(StrEnum):
+    MICROANEURYSM = "microaneurysm"
+    HAEMORRHAGE = "haemorrhage"
+    HARD_EXUDATE = "hard_exudate"
+    SOFT_EXUDATE = "soft_exudate"
+    NONPERFUSION = "nonperfusion"
+    HYPERFLUORESCENCE = "hyperfluorescence"
+    FAZ = "faz"
+
+
+class Method(StrEnum):
+    """Any but the default puts one paper's method, as published, in place of the stage that it covers."""
+
+    DEFAULT = "default"
+    SPLINE = "spline"
+    JACOBI = "jacobi"
+    REGION_GROWING = "region-growing"
+
+
+class GrowthRule(StrEnum):
+    DEVIATION = "deviation"
+    GREY_LEVELS = "grey-levels"
+
+
+@dataclass(frozen=True)
+class Options:
+    """Every choice that changes a result. `seeds` ([x, y]) and `growth_rule` apply to `Method.REGION_GROWING`."""
+
+    method: Method = Method.DEFAULT
+    seeds: tuple[tuple[int, int], ...] = ()
+    growth_rule: GrowthRule = GrowthRule.DEVIATION

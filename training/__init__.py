@@ -1,0 +1,1 @@
+"""Rebuilds every weight file. Not in the wheel."""

@@ -1,0 +1,91 @@
+"""Reads the public sets, and says which of their images training and tuning may see."""
+
+import csv
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from pipeline import geometry
+from pipeline.arrays import Affine, Pixels, Points
+from pipeline.field import Field, find_field
+
+# One patient in this many is held out. 1 holds out the whole set; sets not named are all for training.
+_HELD_OUT_ONE_IN = {
+    "deepdrid": 2,
+    "fa-diagnosis": 5,
+    "fa-isfahan": 1,
+    "fa-nonperfusion": 4,
+    "idrid": 5,
+    "idrid-lesions": 5,
+    "infants": 4,
+    "octa-faz": 5,
+    "ridb": 1,
+}
+
+
+@dataclass(frozen=True)
+class Sample:
+    path: Path
+    row: dict[str, str]
+
+    @property
+    def name(self) -> str:
+        return f"{self.path.parent.name}/{self.path.stem}"
+
+    @property
+    def held_out(self) -> bool:
+        folder = self.path.parent.name
+        if folder == "drive":
+            return self.row["traced"] == "1" and int(self.path.stem) % 2 == 1
+        patient = self.row.get("patient") or self.row.get("eye_id", "").split("_")[0] or self.path.stem
+        return folder in _HELD_OUT_ONE_IN and zlib.crc32(patient.encode()) % _HELD_OUT_ONE_IN[folder] == 0
+
+    @cached_property
+    def field(self) -> Field:
+        return find_field(self.pixels())
+
+    def pixels(self) -> Pixels:
+        return _read(self.path, cv2.IMREAD_COLOR_RGB)
+
+    def has(self, label: str) -> bool:
+        return self.path.with_suffix(f".{label}.png").exists()
+
+    def label(self, label: str) -> Pixels:
+        """0 to 255, at the image's size."""
+        return _read(self.path.with_suffix(f".{label}.png"), cv2.IMREAD_GRAYSCALE)
+
+    def point(self, name: str) -> Points:
+        return np.array([float(self.row[f"{name}_x"]), float(self.row[f"{name}_y"])])
+
+    def square(self, side: int, labels: tuple[str, ...] = ()) -> tuple[Pixels, Pixels, Affine]:
+        """The field on a square, its labels as channels (empty where there is no file), and the map onto it."""
+        affine = self.field.to_square(side)
+        stack = np.zeros((side, side, len(labels)), np.uint8)
+        for channel, label in enumerate(labels):
+            if self.has(label):
+                stack[..., channel] = geometry.warp(self.label(label), affine, (side, side))
+        return self.field.view(self.pixels(), affine, (side, side)), stack, affine
+
+
+def _read(path: Path, flags: int) -> Pixels:
+    pixels = cv2.imread(str(path), flags)
+    if pixels is None:
+        raise FileNotFoundError(path)
+    return pixels
+
+
+def read_set(folder: Path) -> list[Sample]:
+    with (folder / "index.csv").open(newline="", encoding="utf-8-sig") as index:
+        return [Sample(folder / row["file"], row) for row in csv.DictReader(index)]
+
+
+def training_part(folder: Path) -> list[Sample]:
+    return [sample for sample in read_set(folder) if not sample.held_out]
+
+
+def held_out_part(folder: Path) -> list[Sample]:
+    return [sample for sample in read_set(folder) if sample.held_out]
