@@ -1,0 +1,45 @@
+"""The `fundusd` command. Each command imports what it needs when it runs, so that the quick ones stay quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from daemon.problem import Problem
+
+app = typer.Typer(
+    name="fundusd",
+    help="Measures the retina's major temporal arcade and outlines retinopathy. Not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fundusd {version('fundusd')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="fundusd")
+    except (Problem, OSError) as problem:
+        sys.exit(f"fundusd: {problem}")
+    except Exception as error:
+        from db.errors import DatabaseError, describe
+
+        if not isinstance(error, DatabaseError):
+            raise
+        sys.exit(f"fundusd: Cannot use the database: {describe(error)}")

@@ -1,0 +1,83 @@
+"""Every setting, with its default. docs/settings.md describes them."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from tzlocal import get_localzone
+
+from daemon.settings.peers import AETitle, Peer, Port, Sender, is_loopback
+from daemon.settings.window import Window
+
+
+def _split(value: Any) -> Any:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+CommaSeparated = BeforeValidator(_split)
+Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "fundusd"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FUNDUSD_", env_ignore_empty=True, extra="forbid", frozen=True)
+
+    data_dir: Location = Field(default_factory=_default_data_dir)
+    database_url: SecretStr | None = None
+    min_free_mb: int = Field(1024, ge=0)
+    time_zone: ZoneInfo = Field(default_factory=get_localzone)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    ae_title: AETitle = "FUNDUSD"
+    host: str = "127.0.0.1"
+    port: Port = 11112
+    allowed_senders: Annotated[tuple[Sender, ...], NoDecode, CommaSeparated] = ()
+    default_issuer: str | None = None
+    max_associations: PositiveInt = 32
+    network_timeout_seconds: PositiveFloat = 60
+
+    destinations: Annotated[tuple[Peer, ...], NoDecode, CommaSeparated] = ()
+    outputs: Annotated[tuple[Literal["sr", "overlay", "segmentation"], ...], NoDecode, CommaSeparated] = Field(
+        ("sr", "overlay", "segmentation")
+    )
+
+    tls_certificate: Location | None = None
+    tls_key: Location | None = None
+    tls_ca: Location | None = None
+    listen_in_clear: bool = False
+
+    http_host: str = "127.0.0.1"
+    http_port: Port = 8112
+
+    devices: Annotated[tuple[str, ...], NoDecode, CommaSeparated] = ()
+    workers: PositiveInt | None = None
+    batch_size: PositiveInt | None = None
+    analysis_timeout_seconds: PositiveFloat = 120
+    nightly: bool = True
+    nightly_window: Annotated[Window, NoDecode] = Window.model_validate("22:00-06:00")
+
+    cluster: str | None = None
+    cluster_gpu: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not is_loopback(self.host) and not self.allowed_senders:
+            raise ValueError(f"listening on {self.host} needs allowed_senders, a list of AE@ADDRESS")
+        if len({peer.ae_title for peer in self.destinations}) < len(self.destinations):
+            raise ValueError("two destinations have the same AE title")
+        if "sr" not in self.outputs:
+            raise ValueError('outputs must include "sr"')
+        if len({bool(self.tls_certificate), bool(self.tls_key), bool(self.tls_ca)}) > 1:
+            raise ValueError("tls_certificate, tls_key and tls_ca go together")
+        if any(peer.tls for peer in self.destinations) and not self.tls_ca:
+            raise ValueError("a tls:// destination needs tls_certificate, tls_key and tls_ca")
+        return self
+
+    def sender(self, ae_title: str, address: str) -> Sender | None:
+        return next((sender for sender in self.allowed_senders if sender.matches(ae_title, address)), None)

@@ -1,0 +1,1 @@
+"""The database: models, the ledger of work, and trends. No torch, no DICOM."""

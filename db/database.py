@@ -1,0 +1,72 @@
+"""Connections and transactions, on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import create_engine, event, inspect, make_url, text
+from sqlalchemy.orm import Session, sessionmaker
+
+SQLITE_PRAGMAS = (
+    "journal_mode = WAL",  # readers never hold up receipt
+    "synchronous = FULL",  # a commit survives a power cut
+    "foreign_keys = ON",
+    "secure_delete = ON",
+    "journal_size_limit = 67108864",
+)
+WRITE_WAIT_SECONDS = 60
+WRITE_LOCK = 0x66756E64  # any number that other users of the database do not choose
+
+
+class Database:
+    """Writers take turns on either engine, so a transaction may check for a row and then insert it."""
+
+    def __init__(self, url: str) -> None:
+        self.is_sqlite = make_url(url).get_backend_name() == "sqlite"
+        self.engine = create_engine(
+            url,
+            connect_args={"timeout": WRITE_WAIT_SECONDS} if self.is_sqlite else {"connect_timeout": 10},
+            pool_pre_ping=not self.is_sqlite,
+            pool_size=10,
+            max_overflow=30,
+            hide_parameters=True,  # errors are logged, and parameters hold names
+        )
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+        self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self._turn = threading.Lock()  # SQLite's own waiting sleeps and polls
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        """A consistent snapshot."""
+        with self._sessions() as session:
+            if self.is_sqlite:
+                session.connection().exec_driver_sql("BEGIN")
+            else:
+                session.connection(execution_options={"isolation_level": "REPEATABLE READ"})
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction, durable when the block ends. Keep it short: receipt waits for it."""
+        begin = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
+        with self._turn, self._sessions.begin() as session:
+            session.connection().exec_driver_sql(begin)
+            yield session
+
+    def revision(self) -> str | None:
+        """The migration that the schema is at; None for an empty database."""
+        with self.read() as session:
+            if not inspect(session.connection()).has_table("alembic_version"):
+                return None
+            return session.scalar(text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # `read` and `write` begin their own transactions
+    for pragma in SQLITE_PRAGMAS:
+        connection.execute(f"PRAGMA {pragma}")

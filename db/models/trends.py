@@ -1,0 +1,82 @@
+"""Each eye's history, derived from the current results by `db.trends.refresh` so that reading it is a look-up."""
+
+from datetime import date
+
+from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from db.models.archive import Patient, Study
+from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, owner, partial_index
+from db.models.measures import LesionMeasures, Result
+from db.terms import Change
+
+
+class VisitLesion(LesionMeasures, Base):
+    """One class at one visit, from the image with the median share of the field."""
+
+    __tablename__ = "visit_lesions"
+
+    visit_id: Mapped[int] = owner("visits", primary_key=True)
+    result_id: Mapped[int] = owner("results")
+
+
+class Visit(Base):
+    """One study of one eye. Rows are rewritten at each refresh: name a visit by its eye and study, not by `id`."""
+
+    __tablename__ = "visits"
+    __table_args__ = (UniqueConstraint("eye_id", "study_id"), Index(None, "change", "acquired_on"))
+
+    id: Mapped[Key]
+    eye_id: Mapped[int] = owner("eyes", index=False)
+    study_id: Mapped[int] = owner("studies")
+    number: Mapped[int]  # from 1, by acquisition time; undated visits last
+    acquired_on: Mapped[date | None]
+    result_id: Mapped[int] = owner("results")  # the image that stands for the visit
+    photos: Mapped[int]  # how many are behind the angle
+    angle_deg: Mapped[float | None]  # their median
+    change: Mapped[Change]
+    change_deg: Mapped[float | None]  # from the baseline
+    change_from_previous_deg: Mapped[float | None]
+    reason: Mapped[str | None]  # why it is not comparable
+    mismatch: Mapped[bool]  # it has an angle, but does not match the eye's other photos
+    suspected: Mapped[bool | None]
+    score: Mapped[float | None]
+
+    study: Mapped[Study] = relationship()
+    result: Mapped[Result] = relationship()
+    lesions: Mapped[list[VisitLesion]] = relationship(passive_deletes=True)
+
+
+class Eye(Base):
+    __tablename__ = "eyes"
+    __table_args__ = (
+        UniqueConstraint("patient_id", "side"),
+        Index(None, "change", "last_visit_on"),
+        Index(None, "suspected", "last_visit_on"),
+        Index(None, "mismatch", "last_visit_on"),
+        partial_index("ix_eyes_outdated", "id", where="outdated > 0"),
+        NEVER_REUSE_IDS,
+    )
+
+    id: Mapped[Key]
+    patient_id: Mapped[int] = owner("patients", index=False)
+    side: Mapped[str]
+    outdated: Mapped[Counter]  # changes since the last refresh
+    fingerprint: Mapped[str | None]  # of every result behind the changes
+    reference_id: Mapped[int | None] = mapped_column(ForeignKey("results.id", ondelete="SET NULL"), index=True)
+    visit_count: Mapped[Counter]
+    last_visit_on: Mapped[date | None]
+    baseline_on: Mapped[date | None]
+    baseline_angle_deg: Mapped[float | None]
+    latest_on: Mapped[date | None]  # this and the next three: the latest comparable visit
+    latest_angle_deg: Mapped[float | None]
+    change: Mapped[Change | None]
+    change_deg: Mapped[float | None]
+    slope_deg_per_year: Mapped[float | None]
+    slope_low: Mapped[float | None]  # its 95 % interval
+    slope_high: Mapped[float | None]
+    suspected: Mapped[bool | None]  # at the latest visit that says
+    mismatch: Mapped[Flag]  # at the latest visit that has an angle
+
+    patient: Mapped[Patient] = relationship()
+    visits: Mapped[list[Visit]] = relationship(order_by=Visit.number, passive_deletes=True)

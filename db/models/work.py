@@ -1,0 +1,111 @@
+"""The ledger: what is to be analysed, written and sent, and what was done."""
+
+from datetime import datetime
+
+from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from db.models.archive import Image
+from db.models.base import NEVER_REUSE_IDS, Base, Counter, Key, Stamp, owner, partial_index
+from db.models.measures import Result
+from db.terms import Action, Change, State
+
+
+class Task:
+    """Something that is tried until it is done or set aside."""
+
+    id: Mapped[Key] = mapped_column(sort_order=-1)
+    state: Mapped[State] = mapped_column(default=State.PENDING)
+    failures: Mapped[Counter]
+    error: Mapped[str | None]  # of the last failure
+    queued_at: Mapped[Stamp]
+    due_at: Mapped[Stamp]
+    finished_at: Mapped[datetime | None]
+
+
+class Run(Task, Base):
+    """One analysis of one image."""
+
+    __tablename__ = "runs"
+    __table_args__ = (
+        partial_index("uq_runs_open", "image_id", where="finished_at IS NULL", unique=True),
+        Index(None, "state", "priority", "id"),
+        NEVER_REUSE_IDS,
+    )
+
+    image_id: Mapped[int] = owner("images")
+    priority: Mapped[int]  # a `Priority`
+
+    image: Mapped[Image] = relationship()
+
+
+class Report(Task, Base):
+    """The reporting of one result. It is `done` with no outputs where there was nothing new to say."""
+
+    __tablename__ = "reports"
+    __table_args__ = (Index(None, "state", "id"), NEVER_REUSE_IDS)
+
+    result_id: Mapped[int] = owner("results")
+    change: Mapped[Change | None]  # what its SR says
+    predecessor_id: Mapped[int | None] = mapped_column(ForeignKey("reports.id", ondelete="SET NULL"), index=True)
+
+    result: Mapped[Result] = relationship()
+    outputs: Mapped[list["Output"]] = relationship(back_populates="report", passive_deletes=True)
+
+
+class Output(Base):
+    """An SR, overlay or Segmentation. Its file is written once, so every attempt sends the same bytes."""
+
+    __tablename__ = "outputs"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[Key]
+    report_id: Mapped[int] = owner("reports")
+    kind: Mapped[str]
+    sha256: Mapped[str]  # names the file
+    series_uid: Mapped[str]
+    sop_class_uid: Mapped[str]
+    sop_instance_uid: Mapped[str] = mapped_column(unique=True)
+    transfer_syntax_uid: Mapped[str]
+
+    report: Mapped[Report] = relationship(back_populates="outputs")
+    deliveries: Mapped[list["Delivery"]] = relationship(back_populates="output", passive_deletes=True)
+
+
+class Delivery(Task, Base):
+    __tablename__ = "deliveries"
+    __table_args__ = (
+        UniqueConstraint("output_id", "destination"),
+        Index(None, "state", "destination", "id"),
+        NEVER_REUSE_IDS,
+    )
+
+    output_id: Mapped[int] = owner("outputs", index=False)
+    destination: Mapped[str]  # AE title: the address is read from the settings, so a PACS may move
+
+    output: Mapped[Output] = relationship(back_populates="deliveries")
+
+
+class Commitment(Task, Base):
+    """A Storage Commitment request, open until its sender has our answer."""
+
+    __tablename__ = "commitments"
+    __table_args__ = (Index(None, "state", "id"), NEVER_REUSE_IDS)
+
+    transaction_uid: Mapped[str]
+    sender: Mapped[str]  # AE title
+    address: Mapped[str]
+    instances: Mapped[list[list[str]]] = mapped_column(JSON)  # [SOP class UID, SOP instance UID]
+
+
+class AuditEntry(Base):
+    """Outlives an erasure, so it names patients by row id alone."""
+
+    __tablename__ = "audit"
+
+    id: Mapped[Key]
+    at: Mapped[Stamp] = mapped_column(index=True)
+    actor: Mapped[str]
+    action: Mapped[Action]
+    patient_id: Mapped[int | None] = mapped_column(index=True)
+    detail: Mapped[str]
