@@ -1,0 +1,1 @@
+"""A whole round trip on this machine, with simulated visits."""

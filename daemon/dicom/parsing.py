@@ -1,0 +1,100 @@
+"""DICOM files as bytes: splits one at its pixels, and reads values that devices may have written wrongly."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+
+from pydicom import config, uid
+from pydicom.dataset import Dataset
+from pydicom.filereader import read_dataset
+from pydicom.multival import MultiValue
+
+from daemon import limits
+from daemon.errors import BadFile
+
+# Devices break the rules on values all the time, and pydicom's warnings about that would quote patient data in the log.
+config.settings.reading_validation_mode = config.IGNORE
+
+_PREAMBLE = 128
+_PIXEL_DATA = 0x7FE00010
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True)
+class DicomFile:
+    header: Dataset  # values are converted on first use, which may fail: read them inside `readable`
+    meta: Dataset
+    syntax: uid.UID
+    pixel_element: memoryview  # from the Pixel Data tag to the end of the file; empty without one
+
+
+def is_dicom(data: bytes) -> bool:
+    """A Part 10 file, or a bare data set as old archives hold them. The first 132 bytes are enough."""
+    return data.startswith(b"DICM", _PREAMBLE) or (data[:2] in (b"\x02\x00", b"\x08\x00") and data[3:4] == b"\x00")
+
+
+@contextmanager
+def readable(problem: str = "The DICOM header is damaged or incomplete.") -> Iterator[None]:
+    """The boundary around parsers of foreign bytes, which fail with any kind of exception."""
+    try:
+        yield
+    except (BadFile, MemoryError):
+        raise
+    except Exception as error:
+        raise BadFile(problem) from error
+
+
+def parse(data: bytes) -> DicomFile:
+    """Neither copies nor checks the pixels."""
+    if not is_dicom(data):
+        raise BadFile("The file is not DICOM.")
+    stream = BytesIO(data)
+    stream.seek(_PREAMBLE + 4 if data.startswith(b"DICM", _PREAMBLE) else 0)
+    with readable():
+        meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
+        syntax = uid.UID(text(meta, "TransferSyntaxUID") or uid.ImplicitVRLittleEndian)
+        if syntax == uid.DeflatedExplicitVRLittleEndian:
+            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(), limits.MAX_FILE_BYTES + 1)
+            limits.check_file_size(len(data))
+            stream, syntax = BytesIO(data), uid.ExplicitVRLittleEndian
+        implicit, little_endian = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
+        header = read_dataset(stream, implicit, little_endian, stop_when=lambda tag, *_: int(tag) == _PIXEL_DATA)
+    return DicomFile(header, meta, syntax, memoryview(data)[stream.tell() :])
+
+
+def encode(dataset: Dataset) -> bytes:
+    """A Part 10 file."""
+    file = BytesIO()
+    dataset.save_as(file, enforce_file_format=True)
+    return file.getvalue()
+
+
+def texts(dataset: Dataset, keyword: str) -> list[str]:
+    """Each value of an attribute, without padding or control characters."""
+    value = dataset.get(keyword)
+    values = value if isinstance(value, MultiValue | list) else [] if value is None else [value]
+    return [_CONTROL_CHARACTERS.sub("", str(each)).strip() for each in values]
+
+
+def text(dataset: Dataset, keyword: str) -> str:
+    return "\\".join(texts(dataset, keyword))
+
+
+def numbers(dataset: Dataset, keyword: str) -> list[float]:
+    """Empty where the attribute is absent or holds anything but numbers."""
+    try:
+        return [float(each) for each in texts(dataset, keyword)]
+    except ValueError:
+        return []
+
+
+def items(dataset: Dataset, keyword: str) -> list[Dataset]:
+    return list(dataset.get(keyword) or ())
+
+
+def code_values(dataset: Dataset, keyword: str) -> set[str]:
+    """The codes in a sequence. Schemes count as values, because one device swaps the two."""
+    return {text(item, part) for item in items(dataset, keyword) for part in ("CodeValue", "CodingSchemeDesignator")}

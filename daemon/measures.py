@@ -1,0 +1,109 @@
+"""The name, unit and definition of every measure, as reports, commands and the web page give them."""
+
+from dataclasses import dataclass
+
+from pipeline.terms import Eye, Kind, Region
+
+DISCLAIMER = "fundusd measures; it does not diagnose, and it is not a certified medical device."
+FOVEA_ESTIMATED = "The fovea cannot be seen: its place is estimated from the course of the vessels."
+UNIT_D = "D is the distance from the centre of the optic disc to the fovea."
+
+
+@dataclass(frozen=True)
+class Measure:
+    key: str  # the field of the result, which is also its name in JSON and SQL
+    name: str
+    unit: str  # as printed; empty for a plain number
+    definition: str
+    digits: int = 1
+
+    def format(self, value: float) -> str:
+        return f"{value:.{self.digits}f}{self.unit if self.unit in ('', '°') else ' ' + self.unit}"
+
+
+def _each_vein(key: str, name: str, unit: str, definition: str, digits: int) -> tuple[Measure, ...]:
+    return tuple(
+        Measure(f"{half}_{key}", f"{half.capitalize()} {name}", unit, definition.format(half), digits)
+        for half in ("superior", "inferior")
+    )
+
+
+ANGLE = Measure(
+    "angle_deg",
+    "Arcade angle",
+    "°",
+    "The angle at the centre of the optic disc between the points where the superior and inferior temporal veins"
+    " cross a circle of radius 0.75 D.",
+)
+OPENNESS = (
+    ANGLE,
+    *_each_vein("angle_deg", "half-angle", "°", "The arcade angle's {} part, from the disc-fovea axis.", 1),
+    Measure(
+        "fovea_line_angle_deg",
+        "Fovea-line angle",
+        "°",
+        "The angle at the disc's centre between the points where the veins cross the line through the fovea"
+        " that is perpendicular to the disc-fovea axis.",
+    ),
+    Measure("artery_angle_deg", "Artery angle", "°", "As the arcade angle, on the temporal arteries."),
+    Measure(
+        "parabola_openness",
+        "Parabola openness",
+        "",
+        "a / D, for the parabola y^2 = 4ax about the disc that best fits both veins.",
+        3,
+    ),
+    *_each_vein("parabola_openness", "parabola openness", "", "a / D, for the parabola of the {} vein alone.", 3),
+    Measure("area_d2", "Arcade area", "D²", "The area between the two veins from the disc to the fovea line.", 3),
+    Measure("slope_variation_deg", "Slope variation", "°", "The total turning of the curve fitted to the veins."),
+    *_each_vein("width_d", "vein width", "D", "The typical width of the {} temporal vein.", 4),
+    *_each_vein("tortuosity", "vein tortuosity", "", "How much the {} vein winds: 1 is no winding.", 3),
+)
+LESION_MEASURES = (
+    Measure("count", "Count", "", "The number of separate regions.", 0),
+    Measure("area_px", "Area in pixels", "px", "Their total area in the image as it came.", 0),
+    Measure("field_share", "Share of the field", "", "Their area over that of the camera's field.", 5),
+    Measure("area_mm2", "Area", "mm²", "Their area, by the header's nominal pixel spacing.", 3),
+    Measure("fovea_distance_d", "Relative distance to the fovea", "D", "From the fovea to the nearest region.", 2),
+    Measure("fovea_distance_mm", "Distance to the fovea", "mm", "The same, by the nominal pixel spacing.", 2),
+    Measure("perimeter_px", "Perimeter in pixels", "px", "The length of the outline.", 0),
+    Measure("perimeter_mm", "Perimeter", "mm", "The same, by the nominal pixel spacing.", 2),
+    Measure("circularity", "Circularity", "", "4 pi area / perimeter^2: 1 for a circle.", 2),
+)
+SCORE = Measure("score", "Retinopathy score", "", "From 0 to 1: how strongly the picture suggests retinopathy.", 2)
+
+EYE_NAMES = {Eye.LEFT: "Left eye", Eye.RIGHT: "Right eye"}
+KIND_NAMES = {
+    Kind.COLOUR: "Colour photo",
+    Kind.FA: "Fluorescein angiogram",
+    Kind.OCTA: "OCT angiogram",
+    Kind.OTHER: "Other picture",
+}
+REGION_NAMES = {
+    Region.MICROANEURYSM: "Microaneurysms",
+    Region.HAEMORRHAGE: "Haemorrhages",
+    Region.HARD_EXUDATE: "Hard exudates",
+    Region.SOFT_EXUDATE: "Soft exudates",
+    Region.NONPERFUSION: "Non-perfusion",
+    Region.HYPERFLUORESCENCE: "Leakage or bright spots (unvalidated)",
+    Region.FAZ: "Foveal avascular zone",
+}
+
+# Reds and oranges vanish on a retina. Those that share a picture differ in lightness or along the blue-yellow axis,
+# which red-green colour blindness leaves intact.
+VEIN_COLOUR = "#56d4ff"
+REGION_COLOURS = {
+    Region.MICROANEURYSM: "#ffffff",
+    Region.HAEMORRHAGE: "#ffe94a",
+    Region.HARD_EXUDATE: "#2f5cff",
+    Region.SOFT_EXUDATE: "#00b894",
+    Region.NONPERFUSION: "#56b4e9",
+    Region.HYPERFLUORESCENCE: "#e66100",
+    Region.FAZ: "#ffe94a",
+}
+
+
+def review_prompt(suspected: bool) -> str:
+    if suspected:
+        return "Signs of retinopathy are suspected: please review this image."
+    return "No prompt for review. This does not rule out disease."

@@ -1,0 +1,1 @@
+"""From a result to the objects that go back to the PACS."""
