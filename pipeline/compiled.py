@@ -1,0 +1,21 @@
+"""Compiles the loops that arrays cannot express."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Loop = TypeVar("Loop", bound=Callable[..., Any])
+
+
+def compiled(loop: Loop, fastmath: bool = False) -> Loop:
+    """Releases the GIL. The machine code is kept beside the source or, failing that, in the user's cache folder."""
+    try:
+        return cast(Loop, numba.njit(loop, cache=True, nogil=True, fastmath=fastmath))
+    except RuntimeError:  # neither is writable, as in a hardened service: each process compiles for itself
+        return cast(Loop, numba.njit(loop, nogil=True, fastmath=fastmath))
+
+
+def compiled_loosely(loop: Loop) -> Loop:
+    """The same, but free to reorder sums so that they vectorise. Not for values that may be infinite or NaN."""
+    return compiled(loop, fastmath=True)
