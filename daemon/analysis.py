@@ -1,6 +1,7 @@
 """From the bytes of files to results. Keeps no state, so it runs in any process on any machine."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
@@ -14,6 +15,8 @@ from pipeline.results import Result
 from pipeline.terms import Kind, Options, Status
 
 log = logging.getLogger(__name__)
+
+_MACHINE_TROUBLE = re.compile("CUDA|cuDNN|allocate memory|Insufficient memory")  # how torch and OpenCV word it
 
 
 class PhotoAnalyser(Protocol):
@@ -66,9 +69,9 @@ def _analyse(photos: list[Photo], options: Options, analyser: PhotoAnalyser) -> 
     """After a failure each photo is tried alone, so that only the one at fault is recorded as failed."""
     try:
         return analyser.analyse(photos, options) if photos else []
-    except (MemoryError, RuntimeError):
-        raise  # the machine's trouble, as torch reports a lost GPU: another attempt may succeed
     except Exception as error:
+        if isinstance(error, MemoryError) or _MACHINE_TROUBLE.search(str(error)):
+            raise  # no fault of the picture's: another attempt may succeed
         if len(photos) > 1:
             return [result for photo in photos for result in _analyse([photo], options, analyser)]
         log.exception("The analysis of a picture failed")

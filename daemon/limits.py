@@ -3,6 +3,7 @@
 from daemon.errors import BadFile
 
 MAX_FILE_BYTES = 2**30
+MAX_HEADER_BYTES = 4 * 2**20  # up to the description of the pixels; private data beyond that do not count
 MAX_PIXELS = 80_000_000  # in one frame
 MAX_FRAMES = 1000
 

@@ -26,7 +26,7 @@ class DicomFrames:
     """Checks the limits at once, and decodes a frame only when asked."""
 
     def __init__(self, file: DicomFile) -> None:
-        if len(file.pixel_element) < 12:
+        if len(file.rest) < 12:
             raise BadFile("The file holds no pixel data: it is truncated, or was exported without its picture.")
         if file.syntax not in syntaxes.DECODABLE:
             name = file.syntax.name if file.syntax.keyword else "a private format"
@@ -43,8 +43,8 @@ class DicomFrames:
         order = ">" if file.syntax == uid.ExplicitVRBigEndian else "<"
         self._type = np.dtype(f"{order}u{header.BitsAllocated // 8}")
         start = 8 if header.original_encoding[0] else 12
-        (length,) = struct.unpack_from(f"{order}I", file.pixel_element, start - 4)
-        self._data = file.pixel_element[start:] if length == _UNDEFINED_LENGTH else file.pixel_element[start:][:length]
+        (length,) = struct.unpack_from(f"{order}I", file.rest, start - 4)
+        self._data = file.rest[start:] if length == _UNDEFINED_LENGTH else file.rest[start:][:length]
         self._encapsulated = BytesIO(self._data) if length == _UNDEFINED_LENGTH else None
 
     def read(self, index: int) -> Pixels:

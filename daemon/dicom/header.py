@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime, tzinfo
+from pathlib import Path
 
 from pydicom import uid
 from pydicom.dataset import Dataset
 
-from daemon.dicom.parsing import DicomFile, code_values, items, parse, readable, text
+from daemon.dicom.parsing import DicomFile, code_values, front, items, parse_front, readable, text
 from daemon.dicom.times import acquisition_time, parse_date
 from pipeline.terms import Eye
 
@@ -62,9 +63,9 @@ class Header:
     skip_reason: str | None  # why this is no picture to analyse
 
 
-def read_header(data: bytes, zone: tzinfo) -> Header:
+def read_header(source: bytes | Path, zone: tzinfo) -> Header:
     """`zone` is the site's, for files that name none. Raises BadFile."""
-    file = parse(data)
+    file = parse_front(source)
     header = file.header
     with readable():
         return Header(
@@ -85,10 +86,11 @@ def read_header(data: bytes, zone: tzinfo) -> Header:
         )
 
 
-def without_pixels(data: bytes) -> bytes:
-    """The file up to its pixels, which is all that a report needs of it."""
-    pixels = parse(data).pixel_element
-    return data[: len(data) - len(pixels)] if pixels.obj is data else data
+def without_pixels(source: bytes | Path) -> bytes:
+    """The front of a file, which is all that a report needs of it."""
+    data = front(source)
+    rest = parse_front(data).rest
+    return data[: len(data) - len(rest)] if rest.obj is data else data  # a deflated file cannot be cut
 
 
 def sop_class(file: DicomFile) -> uid.UID:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
+from pathlib import Path
 
 from pydicom import config, uid
 from pydicom.dataset import Dataset
@@ -19,6 +20,7 @@ from daemon.errors import BadFile
 config.settings.reading_validation_mode = config.IGNORE
 
 _PREAMBLE = 128
+_PAST_DESCRIPTION = 0x00281100  # palettes, private data, documents and per-frame groups follow
 _PIXEL_DATA = 0x7FE00010
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -28,7 +30,7 @@ class DicomFile:
     header: Dataset  # values are converted on first use, which may fail: read them inside `readable`
     meta: Dataset
     syntax: uid.UID
-    pixel_element: memoryview  # from the Pixel Data tag to the end of the file; empty without one
+    rest: memoryview  # what was not read: after `parse`, from the Pixel Data tag to the end of the file
 
 
 def is_dicom(data: bytes) -> bool:
@@ -48,7 +50,24 @@ def readable(problem: str = "The DICOM header is damaged or incomplete.") -> Ite
 
 
 def parse(data: bytes) -> DicomFile:
-    """Neither copies nor checks the pixels."""
+    """Reads up to the pixels, which it neither copies nor checks."""
+    return _parse(data, _PIXEL_DATA, limits.MAX_FILE_BYTES)
+
+
+def front(source: bytes | Path) -> bytes:
+    """As much of a file as `parse_front` may need."""
+    if isinstance(source, bytes):
+        return source[: limits.MAX_HEADER_BYTES + 1]
+    with source.open("rb") as file:
+        return file.read(limits.MAX_HEADER_BYTES + 1)
+
+
+def parse_front(source: bytes | Path) -> DicomFile:
+    """Reads who, when and what, at a cost that does not grow with the file."""
+    return _parse(front(source), _PAST_DESCRIPTION, limits.MAX_HEADER_BYTES)
+
+
+def _parse(data: bytes, stop_tag: int, most_bytes: int) -> DicomFile:
     if not is_dicom(data):
         raise BadFile("The file is not DICOM.")
     stream = BytesIO(data)
@@ -57,11 +76,13 @@ def parse(data: bytes) -> DicomFile:
         meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
         syntax = uid.UID(text(meta, "TransferSyntaxUID") or uid.ImplicitVRLittleEndian)
         if syntax == uid.DeflatedExplicitVRLittleEndian:
-            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(), limits.MAX_FILE_BYTES + 1)
+            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(), most_bytes + 1)
             limits.check_file_size(len(data))
             stream, syntax = BytesIO(data), uid.ExplicitVRLittleEndian
         implicit, little_endian = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
-        header = read_dataset(stream, implicit, little_endian, stop_when=lambda tag, *_: int(tag) == _PIXEL_DATA)
+        header = read_dataset(stream, implicit, little_endian, stop_when=lambda tag, *_: int(tag) >= stop_tag)
+    if stream.tell() > most_bytes:
+        raise BadFile(f"The DICOM header is larger than the limit of {most_bytes >> 20} MiB.")
     return DicomFile(header, meta, syntax, memoryview(data)[stream.tell() :])
 
 

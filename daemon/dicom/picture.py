@@ -30,7 +30,7 @@ OUTER_EYE = Mode(
     "409903006 R-1021B 397247004 A-2B201 28726007 T-AA200 80243003 T-AA810 41296002 T-AA500 18619003 T-AA110"
     " 29445007 T-AA860 31636006 T-AA050 78076003 T-AA700",
 )
-_INFRARED = Mode("an infrared picture", Kind.OTHER, "IR NIR INFRARED", "445169002 414497003 R-102BE")
+_INFRARED = Mode("an infrared picture", Kind.OTHER, "IR NIR INFRARED", "445169002 A-010DC 414497003 R-102BE")
 _ICG = Mode("an indocyanine green angiogram", Kind.OTHER, "ICG ICGA INDOCYANINE", "7292004 C-B0156")
 _FA = Mode("a fluorescein angiogram", Kind.FA, "FA FAG FFA IVFA FLUORESCEIN", "350086004 C-B02CC")
 _COLOUR = Mode("a colour photo", Kind.COLOUR, "COLOR COLOUR")
@@ -49,7 +49,7 @@ _MODES = (
     _FA,
     _COLOUR,
     _INFRARED,
-    Mode("a red-free picture", Kind.OTHER, "REDFREE RF", "405739002 R-102C1"),
+    Mode("a red-free picture", Kind.OTHER, "REDFREE RF", "405739002 G-A132"),
     Mode("an infrared or single-colour reflectance picture", Kind.OTHER, "RED BLUE GREEN BR"),
 )
 _SCANNING_LASER = {"392001008", "A-00E8A"}

@@ -14,7 +14,7 @@ _LONGEST_STUDY = timedelta(days=2)
 
 def acquisition_time(header: Dataset, zone: tzinfo) -> datetime | None:
     """The first real date of acquisition, content, series and study, in the file's own offset or else in `zone`."""
-    zone = _offset(text(header, "TimezoneOffsetFromUTC")) or zone
+    zone = stated_offset(header) or zone
     stamp = text(header, "AcquisitionDateTime")
     if day := _real_date(stamp[:8]):
         return datetime.combine(day, parse_time(stamp[8:]) or time(), _offset(stamp[-5:]) or zone)
@@ -23,6 +23,10 @@ def acquisition_time(header: Dataset, zone: tzinfo) -> datetime | None:
         if day and (level == "Acquisition" or not _is_export_day(header, day)):
             return datetime.combine(day, parse_time(text(header, f"{level}Time")) or time(), zone)
     return None
+
+
+def stated_offset(header: Dataset) -> timezone | None:
+    return _offset(text(header, "TimezoneOffsetFromUTC"))
 
 
 def parse_date(value: str) -> date | None:

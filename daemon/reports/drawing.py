@@ -1,0 +1,57 @@
+"""Draws the arcade and the lesions on a picture."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from PIL import ImageColor
+
+from daemon.measures import REGION_COLOURS, VEIN_COLOUR
+from pipeline import geometry
+from pipeline.arrays import Affine, Pixels, Points
+from pipeline.results import Result
+
+_FRACTION_BITS = 4
+_TINY = 5  # a region no wider than this many pixels gets a ring, or nobody would see it
+_WHITE, _SHADOW = "#ffffff", "#10141a"
+_RING = np.exp(2j * np.pi * np.linspace(0, 1, 17)).view(np.float64).reshape(-1, 2)
+
+
+def draw_findings(picture: Pixels, result: Result) -> Points | None:
+    """Draws in place, and says where the angle's label belongs. Veins that gave no angle are not shown."""
+    assert result.size
+    to_picture = geometry.resizing(result.size, geometry.size_of(picture))
+    for region, lesions in result.retinopathy.regions.items() if result.retinopathy else ():
+        outlines = [geometry.apply(to_picture, outline) for outline in lesions.outlines]
+        visible = [each if np.ptp(each, axis=0).max() > _TINY else each.mean(0) + _TINY * _RING for each in outlines]
+        _lines(picture, visible, REGION_COLOURS[region], 1, closed=True)
+    return _draw_arcade(picture, result, to_picture) if result.openness else None
+
+
+def _draw_arcade(picture: Pixels, result: Result, to_picture: Affine) -> Points:
+    arcade = result.arcade
+    assert arcade and result.disc is not None and result.fovea is not None
+    marks = np.array([result.disc, result.fovea, arcade.superior_crossing, arcade.inferior_crossing])
+    disc, fovea, upper, lower = geometry.apply(to_picture, marks)
+    veins = [geometry.apply(to_picture, vein) for vein in (arcade.superior, arcade.inferior)]
+    _shadowed(picture, veins, VEIN_COLOUR, 2)
+
+    axis = complex(*(fovea - disc))
+    bearings = np.linspace(*(np.angle(complex(*(end - disc)) / axis) for end in (upper, lower)), 48)
+    arc = disc + (0.27 * axis * np.exp(1j * bearings)).view(np.float64).reshape(-1, 2)
+    cross = [fovea + np.array([[-9, 0], [9, 0]]), fovea + np.array([[0, -9], [0, 9]])]
+    dots = [centre + 5 * _RING for centre in (disc, upper, lower)]
+    _shadowed(picture, [np.array([upper, disc, lower]), arc, *dots], _WHITE, 1)
+    _shadowed(picture, [fovea + 9 * _RING] if result.fovea_estimated else cross, _WHITE, 1)
+    return np.asarray(disc + 0.47 * (fovea - disc))
+
+
+def _shadowed(picture: Pixels, lines: Sequence[Points], colour: str, width: int) -> None:
+    """A dark edge keeps a line legible on the bright disc."""
+    _lines(picture, lines, _SHADOW, width + 2)
+    _lines(picture, lines, colour, width)
+
+
+def _lines(picture: Pixels, lines: Sequence[Points], colour: str, width: int, closed: bool = False) -> None:
+    fixed = [np.rint(line * 2**_FRACTION_BITS).astype(np.int32) for line in lines]
+    cv2.polylines(picture, fixed, closed, ImageColor.getrgb(colour), width, cv2.LINE_AA, _FRACTION_BITS)
