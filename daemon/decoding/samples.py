@@ -24,7 +24,7 @@ def to_bytes(samples: Values) -> Pixels:
     while reduction(samples.shape[1], samples.shape[0]) > 1:
         samples = halve(samples)
     if samples.dtype == np.uint8:
-        return samples
+        return np.ascontiguousarray(samples)
     brightest = float(samples.max())
     white = next((2**bits - 1 for bits in (1, *_USUAL_DEPTHS) if brightest < 2**bits), brightest)
     return cv2.convertScaleAbs(samples, alpha=255 / white)

@@ -39,6 +39,8 @@ def secondary_capture(source: Source, result: Result, overlay: Pixels) -> Datase
     origin.SpatialLocationsPreserved = "NO"
     image.SourceImageSequence = [origin]
     _orient(image, result)
+    if not result.eye:
+        image.Laterality = ""
     return image
 
 
@@ -103,5 +105,3 @@ def _orient(image: Dataset, result: Result) -> None:
     image.PatientOrientation = ""
     if result.eye:
         image.ImageLaterality = result.eye.value
-    else:
-        image.Laterality = ""
