@@ -1,0 +1,49 @@
+# Every target installs what it needs into $(VENV) first. Pass options with ARGS, as in: make run ARGS="--port 104"
+PYTHON ?= python3
+VENV ?= .venv
+TORCH = torch==2.13.0
+BIN = $(VENV)/bin
+
+.PHONY: help install demo run test lint wheel check-wheel
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-12s %s\n", $$1, $$2}'
+
+install: $(VENV)/.installed ## install fundusd into a virtual environment
+
+demo: install ## push simulated visits through the daemon, and show what comes back
+	@$(BIN)/fundusd demo $(ARGS)
+
+run: install ## start the daemon
+	@exec $(BIN)/fundusd serve $(ARGS)
+
+test: $(VENV)/.installed-dev ## run the tests
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.installed-dev ## check style, types and imports
+	$(BIN)/ruff format --check .
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel: $(VENV)/.installed-dev ## build the wheel into dist/
+	rm -rf dist
+	$(BIN)/python -m build
+
+check-wheel: wheel ## install the wheel outside the checkout, and run the demo from it
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; unset PYTHONPATH; \
+	$(PYTHON) -m venv "$$away/venv"; \
+	"$$away/venv/bin/pip" install --quiet --no-compile $(TORCH) dist/*.whl; \
+	cd "$$away"; venv/bin/fundusd demo
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "fundusd needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install $(TORCH) --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install $(TORCH) --editable '.[dev]'
+	@touch $@ $(VENV)/.installed
