@@ -55,9 +55,20 @@ OPENNESS = (
     ),
     *_each_vein("parabola_openness", "parabola openness", "", "a / D, for the parabola of the {} vein alone.", 3),
     Measure("area_d2", "Arcade area", "D²", "The area between the two veins from the disc to the fovea line.", 3),
-    Measure("slope_variation_deg", "Slope variation", "°", "The total turning of the curve fitted to the veins."),
+    Measure(
+        "slope_variation_deg",
+        "Slope variation",
+        "°",
+        "The total turning of the fitted curve, between its two crossings of the fovea line.",
+    ),
     *_each_vein("width_d", "vein width", "D", "The typical width of the {} temporal vein.", 4),
-    *_each_vein("tortuosity", "vein tortuosity", "", "How much the {} vein winds: 1 is no winding.", 3),
+    *_each_vein(
+        "tortuosity",
+        "vein tortuosity",
+        "",
+        "The length of the {} vein from the disc to the 0.75 D circle, over the straight distance.",
+        3,
+    ),
 )
 LESION_MEASURES = (
     Measure("count", "Count", "", "The number of separate regions.", 0),

@@ -1,8 +1,11 @@
 """Checks on the objects that we send."""
 
+import re
 import subprocess
 
 from tests.support.programs import require
+
+_UNKNOWN_TO_DCMTK = re.compile("W: .*Character ?Set")
 
 
 def assert_valid(path):
@@ -14,4 +17,4 @@ def assert_valid(path):
     if "ComprehensiveSR" in verdict:
         require("dsrdump")
         dump = subprocess.run(["dsrdump", path], capture_output=True, text=True, errors="replace", check=True)
-        assert not [line for line in dump.stderr.splitlines() if "VR checker does not support" not in line], dump.stderr
+        assert not [line for line in dump.stderr.splitlines() if not _UNKNOWN_TO_DCMTK.search(line)], dump.stderr
