@@ -5,6 +5,11 @@ from typing import Annotated
 
 import typer
 
+from daemon.cli.analyze import analyze
+from daemon.cli.reprocess import reprocess
+from daemon.cli.retry import retry
+from daemon.cli.serve import serve
+from daemon.cli.status import status
 from daemon.problem import Problem
 
 app = typer.Typer(
@@ -30,6 +35,13 @@ def _common(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     pass
+
+
+app.command()(serve)
+app.command()(analyze)
+app.command()(status)
+app.command()(retry)
+app.command()(reprocess)
 
 
 def main() -> None:

@@ -1,0 +1,1 @@
+"""`fundusd analyze`: files in, results out, with no daemon or database."""

@@ -1,0 +1,54 @@
+"""Finds the files to analyse, and reads them."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from daemon import limits
+from daemon.decoding.plain import SIGNATURES
+from daemon.dicom.parsing import is_dicom
+from daemon.errors import BadFile
+from daemon.offline.outputs import is_our_picture
+
+_SUFFIXES = (".dcm", ".dicom", ".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm")
+
+
+def find_files(paths: Iterable[Path]) -> list[Path]:
+    """Each path that is no folder, and the pictures under each folder; every file once."""
+    found = (file for path in paths for file in (_pictures_under(path) if path.is_dir() else [path]))
+    unique: dict[str, Path] = {}
+    for file in found:
+        unique.setdefault(os.path.abspath(file), file)  # noqa: PTH100 (links of different names stay apart)
+    return list(unique.values())
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        limits.check_file_size(path.stat().st_size)
+        with path.open("rb") as file:
+            return file.read() if path.is_file() else file.read(limits.MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise BadFile(f"The file cannot be read: {error.strerror}.") from error
+
+
+def _pictures_under(top: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise error  # a folder passed over in silence would look like one with no findings
+
+    for folder, folders, names in os.walk(top, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        files = (Path(folder, name) for name in sorted(names) if not name.startswith(".") and name != "DICOMDIR")
+        yield from filter(_is_picture, files)
+
+
+def _is_picture(path: Path) -> bool:
+    """By content, or by name so that a damaged picture is reported. Our own overlays and masks are left out."""
+    named = path.suffix.lower() in _SUFFIXES
+    try:
+        if not path.is_file():
+            return named and path.is_symlink()
+        with path.open("rb") as file:
+            start = file.read(132)
+        return (named or is_dicom(start) or start.startswith(SIGNATURES)) and not is_our_picture(path)
+    except OSError:
+        return True
