@@ -1,4 +1,4 @@
-"""The single and the dual parabola y² = 4ax (Oloumi, Rangayyan and Ells 2012), with the disc at (0, 0) and D = 1."""
+"""The single and the dual parabola y² = 4ax (Oloumi, Rangayyan and Ells 2012)."""
 
 from dataclasses import dataclass
 
@@ -22,18 +22,27 @@ class Parabolas:
 
 
 def fit_parabolas(superior: Points, inferior: Points) -> Parabolas:
-    """Least squared distance to the veins as far as the fovea line, beyond which an arcade closes in again."""
+    """The least squared distance to the veins, with the vertex on the disc at (0, 0) and the fovea at (1, 0).
+
+    Veins count as far as the fovea line, beyond which an arcade closes in again.
+    """
     above, below = (
         _squared_distances(geometry.resample(no_further(vein, 1), _STEP)).sum(axis=1) for vein in (superior, inferior)
     )
     return Parabolas(_best(above + below), _best(above), _best(below))
 
 
-def draw_half(a: float, end: Points) -> Points:
-    """From the vertex to the point nearest `end`, on that side of the axis."""
-    reach = _feet(np.array(1 / (4 * a)), end[0], np.abs(end[1]))
-    y = np.linspace(0, np.copysign(reach, end[1]), 100)
-    return np.column_stack([y**2 / (4 * a), y])
+def draw_parabolas(people: Values, ends: Points, samples: int) -> Values:
+    """From (vertex x, vertex y, a) or (vertex x, vertex y, superior a, inferior a) to (individuals, samples, 2).
+
+    Each half runs to its point nearest to one of the two `ends`. `samples` is odd, so that the vertex is one.
+    """
+    vertices, k = people[:, None, :2], 1 / (4 * people[:, [2, -1]])
+    offsets = ends - vertices
+    stops = np.linspace(-1, 1, samples)
+    half = (stops > 0).astype(int)
+    y = _feet(k, offsets[..., 0], np.abs(offsets[..., 1]))[:, half] * stops
+    return vertices + np.stack([k[:, half] * y * y, y], axis=2)
 
 
 def _feet(k: Values, x: Values, y: Values) -> Values:
