@@ -11,6 +11,7 @@ from pydicom.pixels.processing import apply_color_lut
 
 from daemon import limits
 from daemon.decoding import jpeg, jpeg2000
+from daemon.decoding.frames import best_frame
 from daemon.decoding.samples import is_planar, to_bytes, to_rgb
 from daemon.dicom import syntaxes
 from daemon.dicom.parsing import DicomFile, text
@@ -47,14 +48,22 @@ class DicomFrames:
         self._data = file.rest[start:] if length == _UNDEFINED_LENGTH else file.rest[start:][:length]
         self._encapsulated = BytesIO(self._data) if length == _UNDEFINED_LENGTH else None
 
-    def read(self, index: int) -> Pixels:
-        samples, converted = (self._native(index), False) if self._encapsulated is None else self._compressed(index)
+    def best(self) -> tuple[Pixels, int | None]:
+        """The frame to analyse, and its number from 1 if there was a choice."""
+        index = best_frame(self.count, lambda index: self._samples(index)[0])
+        samples, converted = self._samples(index)
+        pixels = ~to_bytes(samples) if self._colours == "MONOCHROME1" else to_bytes(samples)
+        pixels = to_rgb(pixels, labelled_ybr=self._colours.startswith("YBR") and not converted)
+        return pixels, index + 1 if self.count > 1 else None
+
+    def _samples(self, index: int) -> tuple[Values, bool]:
+        """Also whether the codec has converted them to RGB."""
+        samples, converted = (
+            self._compressed(self._encapsulated, index) if self._encapsulated else (self._native(index), False)
+        )
         if self._colours == "PALETTE COLOR":
-            return to_bytes(apply_color_lut(samples, self._header)[..., :3])
-        pixels = to_bytes(self._stored_bits(samples))
-        if self._colours == "MONOCHROME1":
-            pixels = ~pixels
-        return to_rgb(pixels, labelled_ybr=self._colours.startswith("YBR") and not converted)
+            return apply_color_lut(samples, self._header)[..., :3], True
+        return self._stored_bits(samples), converted
 
     def _native(self, index: int) -> Values:
         width, height = self.size
@@ -64,10 +73,8 @@ class DicomFrames:
         length = width * height * (2 if subsampled else self._channels)
         if available < length:
             raise BadFile(_TRUNCATED)
-        if available >= length + height * self._channels + 2 and (self.count > 1 or available % length):
+        if available - length >= max(height, 2):
             raise BadFile(_CONTRADICTION)  # read with the wrong width, the picture would be sheared
-        if self._channels == 1 and available == 3 * length:
-            raise BadFile(_CONTRADICTION)
         flat = np.frombuffer(self._data, self._type, length, index * length * self._type.itemsize)
         flat = flat.astype(self._type.newbyteorder("="), copy=False)
         if self._channels == 1:
@@ -78,10 +85,9 @@ class DicomFrames:
             return np.dstack(list(flat.reshape(3, height, width)))
         return flat.reshape(height, width, 3)
 
-    def _compressed(self, index: int) -> tuple[Values, bool]:
+    def _compressed(self, items: BytesIO, index: int) -> tuple[Values, bool]:
         """The stream sets the order of its samples, so PlanarConfiguration is ignored."""
-        assert self._encapsulated is not None
-        data = get_frame(self._encapsulated, index, number_of_frames=self.count)
+        data = get_frame(items, index, number_of_frames=self.count)
         if self._syntax == uid.RLELossless:
             return self._run_length(data), False
         if not data.startswith(jpeg.START):

@@ -6,7 +6,6 @@ import cv2
 
 from daemon import limits
 from daemon.decoding.dicom_pixels import DicomFrames
-from daemon.decoding.frames import best_frame
 from daemon.decoding.plain import decode_plain
 from daemon.decoding.samples import is_coloured
 from daemon.dicom import picture
@@ -59,7 +58,7 @@ def _decode_dicom(data: bytes) -> Decoded:
             return Decoded(None, refusal=reason)
         frames = DicomFrames(file)
     with readable(_UNDECODABLE):
-        pixels, frame = best_frame(frames.count, frames.read)
+        pixels, frame = frames.best()
     header = file.header
     with readable():
         mode = picture.stated_mode(header, is_coloured(pixels))

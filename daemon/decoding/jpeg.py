@@ -25,6 +25,7 @@ _HARMLESS = re.compile(
     r"Invalid SOS parameters|unknown JFIF revision|Unknown Adobe|bad ICC|subsampling"
     r"|extraneous bytes before marker 0x(?!d[0-79])"
 )
+_STRAY_BYTES = 4
 _SURPLUS = re.compile(r"(\d+) extraneous bytes before marker 0xd9")
 
 
@@ -36,7 +37,7 @@ class Stream:
     size: tuple[int, int]
     components: int
     names_colours: bool  # the stream itself says whether it holds RGB or YCbCr
-    end: int
+    scan: int  # where the coded pixels begin
 
 
 def inspect(data: bytes) -> Stream:
@@ -52,11 +53,12 @@ def inspect(data: bytes) -> Stream:
         raise BadFile(DAMAGED)
     bits, height, width, components = struct.unpack_from(">BHHB", frame)
     limits.check_dimensions(width, height)
-    end = data.rfind(_END, position)
-    if end < 0 or components > 4:
+    if data.rfind(_END, position) < 0 or components > 4:
         raise BadFile(DAMAGED)
     subsampled = len(set(frame[7::3])) > 1
-    return Stream(data, process, bits, (width, height), components, marked or subsampled or frame[6::3] == b"RGB", end)
+    return Stream(
+        data, process, bits, (width, height), components, marked or subsampled or frame[6::3] == b"RGB", position
+    )
 
 
 def decode(stream: Stream, keep_colours: bool = False) -> tuple[Values, bool]:
@@ -91,5 +93,6 @@ def _decode_lossy(stream: Stream, convert: bool) -> Values:
 def _is_harmless(warning: str, stream: Stream) -> bool:
     """Cameras bend the syntax and pad the scan. Other surplus means that the decoder lost its place."""
     if surplus := _SURPLUS.search(warning):
-        return len(set(stream.data[stream.end - int(surplus[1]) : stream.end])) == 1
+        count, end = int(surplus[1]), stream.data.index(_END, stream.scan)
+        return count <= _STRAY_BYTES or len(set(stream.data[end - count : end])) == 1
     return bool(_HARMLESS.search(warning))

@@ -6,6 +6,7 @@ from io import BytesIO
 import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
 from daemon import limits
 from daemon.decoding import jpeg
@@ -13,6 +14,7 @@ from daemon.decoding.frames import best_frame
 from daemon.decoding.samples import to_bytes, to_rgb
 from daemon.errors import BadFile
 from pipeline.arrays import Pixels, Values
+from pipeline.geometry import size_of
 
 SIGNATURES = (jpeg.START, b"\x89PNG", b"II*\x00", b"MM\x00*", b"II+\x00", b"MM\x00+")
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "PPM")
@@ -35,19 +37,12 @@ def decode_plain(data: bytes) -> tuple[Pixels, tuple[int, int], int | None]:
         return _three_channels(pixels), stream.size[::-1] if transpose else stream.size, None
 
     pages = _pages(image)
-    sizes = []
-
-    def read(index: int) -> Pixels:
-        image.seek(pages[index])
-        samples = _samples(image, data, pages[index])
-        sizes.append((samples.shape[1], samples.shape[0]))
-        return _three_channels(to_bytes(samples))
-
-    pixels, number = best_frame(len(pages), read)
-    return pixels, sizes[0], pages[number - 1] + 1 if number else None
+    page = pages[best_frame(len(pages), lambda index: _samples(image, data, pages[index]))]
+    samples = _samples(image, data, page)
+    return _three_channels(to_bytes(samples)), size_of(samples), page + 1 if len(pages) > 1 else None
 
 
-def _open(data: bytes) -> Image.Image:
+def _open(data: bytes) -> ImageFile:
     try:
         image = Image.open(BytesIO(data), formats=_FORMATS)
     except Image.DecompressionBombError as error:
@@ -64,7 +59,8 @@ def _pages(image: Image.Image) -> list[int]:
     """A TIFF's pages of full size; the others are thumbnails."""
     if image.format != "TIFF":
         return [0]
-    size, pages = image.size, []
+    size = image.size
+    pages: list[int] = []
     for page in range(limits.MAX_FRAMES + 1):
         try:
             image.seek(page)
@@ -75,13 +71,14 @@ def _pages(image: Image.Image) -> list[int]:
     raise BadFile(f"The file has more than the limit of {limits.MAX_FRAMES} frames.")
 
 
-def _samples(image: Image.Image, data: bytes, page: int) -> Values:
-    if image.mode == "RGB" and any(";16" in str(tile.args) for tile in image.tile):
+def _samples(file: ImageFile, data: bytes, page: int) -> Values:
+    file.seek(page)
+    if file.mode == "RGB" and any(";16" in str(tile.args) for tile in file.tile):
         # Pillow would keep only the high bytes, which leaves little of a 12-bit sensor's picture.
         flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_ANYDEPTH
         return cv2.imdecodemulti(np.frombuffer(data, np.uint8), flags, range=(page, page + 1))[1][0]
-    image.load()
-    image = ImageOps.exif_transpose(image)
+    file.load()
+    image = ImageOps.exif_transpose(file)
     if image.has_transparency_data and image.mode in ("RGBA", "LA", "P", "PA"):
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
     return np.asarray(

@@ -69,8 +69,10 @@ def _is_ybr(pixels: Pixels, labelled: bool) -> bool:
         return False
     if labelled:
         return not (first.mean() > second.mean() > third.mean() + _CLEAR_TINT)
-    neutral = np.abs(blue).mean() + np.abs(red).mean() < 2 and first.std() > _CLEAR_TINT
-    return bool(neutral or (red.mean() > 0 > blue.mean() and red.mean() - blue.mean() > _CLEAR_TINT))
+    neutral = np.abs(blue).mean() + np.abs(red).mean() < 2
+    reddish = red.mean() > 0 > blue.mean() and red.mean() - blue.mean() > _CLEAR_TINT
+    # RGB with red and blue swapped looks reddish too, but there the second channel varies more than the first.
+    return bool((neutral or reddish) and first.std() > second.std())
 
 
 def _sparse(pixels: Pixels) -> Values:

@@ -8,13 +8,12 @@ from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
 
+from daemon.dicom.parsing import dataset_of
 from pipeline.arrays import Pixels
 
 
 def code_item(value: str, scheme: str = "SCT", meaning: str = "Coded concept") -> Dataset:
-    item = Dataset()
-    item.update({"CodeValue": value, "CodingSchemeDesignator": scheme, "CodeMeaning": meaning})
-    return item
+    return dataset_of(CodeValue=value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)
 
 
 def wrap(
@@ -64,8 +63,7 @@ def wrap(
         values |= {"PhotometricInterpretation": "YBR_FULL_422"} if coloured else {}
     else:
         values["PixelData"] = pixels.tobytes() + b"\x00" * (pixels.nbytes % 2)
-    dataset = Dataset()
-    dataset.update({keyword: value for keyword, value in (values | attributes).items() if value is not None})
+    dataset = dataset_of(**{keyword: value for keyword, value in (values | attributes).items() if value is not None})
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.UID(syntax)
     if "PixelData" in dataset:

@@ -86,6 +86,13 @@ def _parse(data: bytes, stop_tag: int, most_bytes: int) -> DicomFile:
     return DicomFile(header, meta, syntax, memoryview(data)[stream.tell() :])
 
 
+def dataset_of(**attributes: object) -> Dataset:
+    dataset = Dataset()
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+    return dataset
+
+
 def encode(dataset: Dataset) -> bytes:
     """A Part 10 file."""
     file = BytesIO()

@@ -28,7 +28,8 @@ from pipeline.results import Result
 from pipeline.terms import Options, Status
 
 Line = dict[str, Any]
-_In, _Out = TypeVar("_In"), TypeVar("_Out")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 _CPU_BATCH, _GPU_BATCH = 2, 16
 _FILES_WORTH_A_PROCESS = 4
@@ -60,7 +61,7 @@ def _in_threads(
         prepared = _ahead(pool, _prepare, iter(jobs), 2 * size)
         batches = iter(lambda: list(islice(prepared, size)), [])
         analyses = (each for batch in batches for each in analyse_prepared(batch, options, analyser))
-        yield from _ahead(pool, lambda pair: _finish(*pair, options), zip(jobs, analyses, strict=True), size)
+        yield from _ahead(pool, lambda pair: _finish(pair[0], pair[1], options), zip(jobs, analyses, strict=True), size)
 
 
 def _in_processes(jobs: Sequence[Job], options: Options, processes: int, threads: int) -> Iterator[Line]:

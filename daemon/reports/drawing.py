@@ -37,7 +37,8 @@ def _draw_arcade(picture: Pixels, result: Result, to_picture: Affine) -> Points:
     _shadowed(picture, veins, VEIN_COLOUR, 2)
 
     axis = complex(*(fovea - disc))
-    bearings = np.linspace(*(np.angle(complex(*(end - disc)) / axis) for end in (upper, lower)), 48)
+    first, last = (np.angle(complex(*(end - disc)) / axis) for end in (upper, lower))
+    bearings = np.linspace(first, last, 48)
     arc = disc + (0.27 * axis * np.exp(1j * bearings)).view(np.float64).reshape(-1, 2)
     cross = [fovea + np.array([[-9, 0], [9, 0]]), fovea + np.array([[0, -9], [0, 9]])]
     dots = [centre + 5 * _RING for centre in (disc, upper, lower)]

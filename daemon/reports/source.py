@@ -11,7 +11,7 @@ from pydicom.dataset import Dataset
 
 from daemon.dicom import picture
 from daemon.dicom.header import EQUIPMENT, OPHTHALMIC_CLASSES, sop_class
-from daemon.dicom.parsing import DicomFile, numbers, text, texts
+from daemon.dicom.parsing import DicomFile, dataset_of, numbers, text, texts
 from daemon.dicom.times import parse_date, parse_time, stated_offset
 from daemon.reports.records import Reference
 
@@ -96,7 +96,7 @@ class Source:
         if offset:
             report.TimezoneOffsetFromUTC = f"{now:%z}"
         for event in ("InstanceCreation", "Series", "Content"):
-            report.update({f"{event}Date": f"{now:%Y%m%d}", f"{event}Time": f"{now:%H%M%S}"})
+            report.update(dataset_of(**{f"{event}Date": f"{now:%Y%m%d}", f"{event}Time": f"{now:%H%M%S}"}))
 
 
 def _character_set(header: Dataset) -> list[str]:
@@ -109,8 +109,7 @@ def _character_set(header: Dataset) -> list[str]:
 
 def stand_in(reference: Reference) -> Dataset:
     """A header for highdicom to build from. Real ones make it raise, or warn with the patient's name."""
-    header = Dataset()
-    header.update(dict.fromkeys((*_REQUIRED, *_CLEANED), ""))
+    header = dataset_of(**dict.fromkeys((*_REQUIRED, *_CLEANED), ""))
     header.PatientName = header.ReferringPhysicianName = None
     header.StudyInstanceUID = reference.study_uid
     header.SeriesInstanceUID = reference.series_uid

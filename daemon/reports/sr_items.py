@@ -32,7 +32,9 @@ def number(measure: Measure, value: float, evidence: Sequence[sr.ContentItem] = 
     """A measurement (TID 300) with its definition."""
     rounded = round(float(value), measure.digits + 1) if measure.digits else round(value)
     item = sr.NumContentItem(codes.of_measure(measure), rounded, codes.UNITS[measure.unit], None, "CONTAINS")
-    item.ContentSequence = [words(codes.DEFINITION, measure.definition, "HAS CONCEPT MOD"), *evidence]
+    item.ContentSequence = sr.ContentSequence(
+        [words(codes.DEFINITION, measure.definition, "HAS CONCEPT MOD"), *evidence]
+    )
     return item
 
 

@@ -38,7 +38,9 @@ def structured_report(
     result = analysis.result
     device = sr.DeviceObserverIdentifyingAttributes(derived_uid("observer"), EQUIPMENT)
     root = sr.MeasurementReport(
-        sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DEVICE, device)),
+        sr.ObservationContext(
+            observer_device_context=sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device)
+        ),
         codes.PROCEDURE,
         [group(source, result.eye, "Image", _about_image(source, analysis))],
     )[0]
@@ -57,7 +59,9 @@ def structured_report(
     algorithm = sr.AlgorithmIdentification(EQUIPMENT, source.algorithm_version)
     groups.ContentSequence = [*algorithm, *findings, *groups.ContentSequence]
     notes = sr.ContainerContentItem(codes.EVALUATIONS, relationship_type="CONTAINS")
-    notes.ContentSequence = [words(codes.COMMENT, note) for note in _notes(result, comparison, predecessor)]
+    notes.ContentSequence = sr.ContentSequence(
+        [words(codes.COMMENT, note) for note in _notes(result, comparison, predecessor)]
+    )
     report.ContentSequence.append(notes)
     return report
 

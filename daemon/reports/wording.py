@@ -37,4 +37,5 @@ def explain(comparison: Comparison) -> str:
     if comparison.change == "not_comparable" or comparison.threshold_deg is None:
         return comparison.reason or ""
     extent = "within" if comparison.change == "stable" else "beyond"
-    return f"The change from baseline is {extent} the {ANGLE.format(comparison.threshold_deg)} by which repeat photos can differ."
+    noise = ANGLE.format(comparison.threshold_deg)
+    return f"The change from baseline is {extent} the {noise} by which repeat photos can differ."

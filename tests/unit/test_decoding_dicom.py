@@ -72,6 +72,11 @@ def test_grey_pictures(data):
     assert difference(data, GREY) < 1
 
 
+def test_a_pale_borderless_photo_with_red_and_blue_swapped_is_not_taken_for_ybr():
+    swapped = PICTURES["without a border"][..., ::-1] * 0.8 + [40, 30, 10]
+    assert difference(photo_file(swapped.astype(np.uint8)), swapped.astype(np.uint8)) == 0
+
+
 def test_an_odd_number_of_bytes_is_padded():
     assert difference(photo_file(retina(101)), retina(101)) == 0
 
@@ -98,11 +103,13 @@ def dye_run():
     return [filled // 30, flush, filled // 2, filled, np.full_like(filled, 250), cv2.GaussianBlur(filled, (0, 0), 2)]
 
 
-@pytest.mark.parametrize("encoding", ["native", "JPEG", "JPEG in fragments"])
+@pytest.mark.parametrize("encoding", ["native", "12 bits", "JPEG", "JPEG in fragments"])
 def test_a_run_is_analysed_on_its_best_filled_frame(encoding):
     frames = dye_run()
     if encoding == "native":
         data = photo_file(GREY, NumberOfFrames=len(frames), PixelData=np.stack(frames).tobytes())
+    elif encoding == "12 bits":
+        data = photo_file(deep(GREY), NumberOfFrames=len(frames), PixelData=deep(np.stack(frames), 12).tobytes())
     else:
         streams = [saved(frame, "JPEG", quality=98) for frame in frames]
         data = compressed(GREY, streams, uid.JPEGBaseline8Bit, "MONOCHROME2", 1 if encoding == "JPEG" else 3)
