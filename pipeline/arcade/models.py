@@ -50,7 +50,7 @@ class Canvas:
     def model(self, curve: Points, **parameters: float | list[float] | list[list[float]]) -> Model:
         """The curve's ends are trimmed to the image."""
         curve = geometry.apply(self.to_image, geometry.resample(curve, _DRAWN_STEP))
-        inside = ((curve >= 0) & (curve <= np.subtract(self.size, 1))).all(axis=1)
+        inside = np.asarray(((curve >= 0) & (curve <= np.subtract(self.size, 1))).all(axis=1))
         trimmed = curve[inside.argmax() : len(curve) - inside[::-1].argmax()]
         return Model(trimmed, {**parameters, "to_image": self.to_image.tolist()})
 

@@ -94,7 +94,7 @@ def search_spline(weights: Map, canvas: Canvas) -> Model | None:
 def search_jacobi(thick: Mask, canvas: Canvas) -> Model | None:
     """BUMDA, on the skeleton of the thick vessels. Columns count from the middle of the picture."""
     _, patches, statistics, _ = cv2.connectedComponentsWithStats(thick.astype(np.uint8))
-    skeleton = skeletonize(thick & (statistics[:, cv2.CC_STAT_AREA] >= _FEWEST_PIXELS)[patches])
+    skeleton = skeletonize(thick & (statistics[:, cv2.CC_STAT_AREA] >= _FEWEST_PIXELS)[patches.astype(int)])
     middle = np.array([(thick.shape[1] - 1) / 2, 0])
     points = np.argwhere(skeleton)[:, ::-1] - middle
     if len(points) < _FEWEST_PIXELS:

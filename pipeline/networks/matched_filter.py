@@ -38,13 +38,14 @@ class MatchedFilter(nn.Module):
 
     def responses(self, grey: Tensor) -> Tensor:
         """(1, rows, columns, scales): the best orientation's, standardised; zero where a template leaves the field."""
-        best = F.conv2d(grey, self.templates, padding=_REACH).unflatten(1, (len(SIGMAS), ORIENTATIONS)).amax(dim=2)
+        filtered = F.conv2d(grey, self.templates, padding=_REACH)
+        best = torch.unflatten(filtered, 1, (len(SIGMAS), ORIENTATIONS)).amax(dim=2)
         outside = F.pad((grey == 0).float(), (_REACH,) * 4, value=1)
         for window in ((1, 2 * _REACH + 1), (2 * _REACH + 1, 1)):
             outside = F.max_pool2d(outside, window, stride=1)
         best = best * (1 - outside)
         spread = (best.square().sum(dim=(2, 3), keepdim=True) / (1 + (1 - outside).sum())).sqrt()
-        return (best / (spread + 1e-3)).permute(0, 2, 3, 1)
+        return torch.movedim(best / (spread + 1e-3), 1, 3)
 
     def forward(self, grey: Tensor) -> Tensor:
         return torch.squeeze(self.perceptron(self.responses(grey)), 3)
