@@ -8,6 +8,7 @@ from pipeline.geometry import halve
 from pipeline.photo import SUFFICIENT_SIDE
 
 _USUAL_DEPTHS = (8, 10, 12, 14, 16, 32)
+_PLACES_TRIED = 10_000
 _CLEAR_TINT = 10  # grey levels between two channels' means
 
 
@@ -49,15 +50,15 @@ def is_planar(samples: Values, labelled_planar: bool) -> bool:
 
     Between neighbouring samples, interleaved colours take three different steps in turn; planes take one.
     """
-    pairs = samples[: len(samples) // 6 * 6].reshape(-1, 6)
-    pairs = pairs[:: len(pairs) // 5000 + 1].astype(np.float32)
-    if not len(pairs):
+    if len(samples) < _PLACES_TRIED:
         return labelled_planar
-    steps = np.abs(np.diff(pairs[:, :4], axis=1)).mean(axis=0)
+    # At random places, because even ones would fall in step with the blocks that a JPEG leaves behind.
+    starts = 3 * np.random.default_rng(0).integers(len(samples) // 3 - 1, size=_PLACES_TRIED)
+    runs = np.diff(samples[starts[:, None] + np.arange(4)].astype(np.float32))
+    steps, whole = np.abs(runs).mean(axis=0), np.abs(runs.sum(axis=1)).mean()
     if steps.max() > 1.5 * steps.min():
         return False
-    smooth = np.abs(pairs[:, 3] - pairs[:, 0]).mean() > 1.1 * steps.max()
-    return bool(smooth) or labelled_planar
+    return bool(whole > 1.1 * steps.max()) or labelled_planar
 
 
 def _is_ybr(pixels: Pixels, labelled: bool) -> bool:
@@ -68,7 +69,8 @@ def _is_ybr(pixels: Pixels, labelled: bool) -> bool:
     if (np.abs(as_rgb - 127.5) > 160).any(axis=0).mean() > 0.03:
         return False
     if labelled:
-        return not (first.mean() > second.mean() > third.mean() + _CLEAR_TINT)
+        grey = np.abs(first - second).mean() + np.abs(first - third).mean() < 2
+        return not (grey or first.mean() > second.mean() > third.mean() + _CLEAR_TINT)
     neutral = np.abs(blue).mean() + np.abs(red).mean() < 2
     reddish = red.mean() > 0 > blue.mean() and red.mean() - blue.mean() > _CLEAR_TINT
     # RGB with red and blue swapped looks reddish too, but there the second channel varies more than the first.
