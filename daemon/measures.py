@@ -106,8 +106,8 @@ VEIN_COLOUR = "#56d4ff"
 REGION_COLOURS = {
     Region.MICROANEURYSM: "#ffffff",
     Region.HAEMORRHAGE: "#ffe94a",
-    Region.HARD_EXUDATE: "#2f5cff",
-    Region.SOFT_EXUDATE: "#00b894",
+    Region.HARD_EXUDATE: "#1f45ff",
+    Region.SOFT_EXUDATE: "#8affe0",
     Region.NONPERFUSION: "#56b4e9",
     Region.HYPERFLUORESCENCE: "#e66100",
     Region.FAZ: "#ffe94a",

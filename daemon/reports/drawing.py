@@ -12,7 +12,7 @@ from pipeline.arrays import Affine, Pixels, Points
 from pipeline.results import Result
 
 _FRACTION_BITS = 4
-_TINY = 5  # a region no wider than this many pixels gets a ring, or nobody would see it
+_TINY = 6  # a region narrower than this many pixels is drawn as a ring of that width, or nobody would see it
 _WHITE, _SHADOW = "#ffffff", "#10141a"
 _RING = np.exp(2j * np.pi * np.linspace(0, 1, 17)).view(np.float64).reshape(-1, 2)
 
@@ -23,7 +23,9 @@ def draw_findings(picture: Pixels, result: Result) -> Points | None:
     to_picture = geometry.resizing(result.size, geometry.size_of(picture))
     for region, lesions in result.retinopathy.regions.items() if result.retinopathy else ():
         outlines = [geometry.apply(to_picture, outline) for outline in lesions.outlines]
-        visible = [each if np.ptp(each, axis=0).max() > _TINY else each.mean(0) + _TINY * _RING for each in outlines]
+        visible = [
+            each if np.ptp(each, axis=0).max() > _TINY else each.mean(0) + _TINY / 2 * _RING for each in outlines
+        ]
         _lines(picture, visible, REGION_COLOURS[region], 1, closed=True)
     return _draw_arcade(picture, result, to_picture) if result.openness else None
 
