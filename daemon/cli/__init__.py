@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from daemon.cli.analyze import analyze
+from daemon.cli.demo import demo
 from daemon.cli.reprocess import reprocess
 from daemon.cli.retry import retry
 from daemon.cli.serve import serve
@@ -39,6 +40,7 @@ def _common(
 
 app.command()(serve)
 app.command()(analyze)
+app.command()(demo)
 app.command()(status)
 app.command()(retry)
 app.command()(reprocess)

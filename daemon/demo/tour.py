@@ -1,0 +1,71 @@
+"""Pushes the simulated visits, and tells what comes back."""
+
+from pathlib import Path
+
+from PIL import Image
+from pydicom import uid
+from pydicom.dataset import Dataset
+
+from daemon import measures
+from daemon.demo.child import Child, running_daemon
+from daemon.demo.pacs import Pacs
+from daemon.demo.visits import PATIENT_ID, simulated_visits
+from daemon.dicom.times import parse_date
+from daemon.problem import Problem
+from daemon.reports.reading import content, summary, values
+
+
+def tour(out: Path | None, stay: bool) -> None:
+    print("Simulated visits: one public photo of a left eye, warped. No patient is involved.")
+    print("Starting the daemon and a stand-in PACS on this machine ...\n", flush=True)
+    with Pacs() as pacs, running_daemon(pacs.address) as daemon:
+        for narrowing, photo in simulated_visits():
+            report = _visit(pacs, daemon, photo, narrowing)
+        print("\nThe last report, as the PACS received it:\n")
+        _print_report(report)
+        print(f"\n$ fundusd trend {PATIENT_ID}")
+        daemon.command("trend", PATIENT_ID)
+        if out:
+            _save(pacs, out)
+            print(f"\nThe photos, the reports and the overlays are in {out}.")
+        _offer_site(daemon, stay)
+
+
+def _visit(pacs: Pacs, daemon: Child, photo: Dataset, narrowing: int) -> Dataset:
+    def returned(sop_class: str) -> Dataset | None:
+        return pacs.find(photo.StudyInstanceUID, sop_class)
+
+    pacs.push(photo, daemon.port)
+    daemon.wait_for(lambda: returned(uid.ComprehensiveSRStorage), "a report")
+    report = returned(uid.ComprehensiveSRStorage)
+    assert report
+    angle = values(report).get(measures.ANGLE.name)
+    if angle is None:
+        raise Problem(f"The demo's photo got no angle: {summary(report)[0]}")
+    daemon.wait_for(lambda: returned(uid.SecondaryCaptureImageStorage), "an overlay")
+    day = parse_date(str(photo.StudyDate))
+    print(f"  {day}  pushed, narrowed by {narrowing:2}°  ->  report: {measures.ANGLE.format(angle)}", flush=True)
+    return report
+
+
+def _print_report(report: Dataset) -> None:
+    for sentence in summary(report):
+        print(f"  {sentence}")
+    print()
+    for name, group in content(report, "CONTAINER"):
+        if name == "Measurement Group" and (numbers := values(group)):
+            first = ", ".join(f"{measure.lower()} {value:g}" for measure, value in list(numbers.items())[:2])
+            more = f", and {len(numbers) - 2} more" if len(numbers) > 2 else ""
+            print(f"  {group.ContentSequence[0].TextValue}: {first}{more}")
+
+
+def _save(pacs: Pacs, out: Path) -> None:
+    for each in list(pacs.stored):
+        stem = f"{each.StudyDate}.{'overlay' if each.Modality == 'OT' else each.Modality.lower()}"
+        each.save_as(out / f"{stem}.dcm", enforce_file_format=True)
+        if each.SOPClassUID == uid.SecondaryCaptureImageStorage:
+            Image.fromarray(each.pixel_array).save(out / f"{stem}.png")
+
+
+def _offer_site(daemon: Child, stay: bool) -> None:
+    pass
