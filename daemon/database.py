@@ -14,7 +14,8 @@ SQLITE_FILE = "fundusd.sqlite"
 def open_database(settings: Settings, create: bool = False) -> Database:
     """With `create`, makes the data folder and brings the schema up to date; without, they must be so already."""
     url = _url(settings)
-    absent = f"No fundusd data in {settings.database_url and url or settings.data_dir}: check --data-dir or --config"
+    place = url.set(query={}) if settings.database_url else settings.data_dir
+    absent = f"No fundusd data in {place}: check --data-dir or --config"
     if create:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if url.get_backend_name() == "sqlite":

@@ -19,10 +19,9 @@ class Priority(IntEnum):
 
 
 class State(StrEnum):
-    """Of a run, a report or a delivery. Only a run is ever `running`."""
+    """Of a run, a report or a delivery. Work in flight stays `pending`, so a crash leaves nothing to undo."""
 
     PENDING = "pending"
-    RUNNING = "running"
     DONE = "done"
     SET_ASIDE = "set_aside"  # until `fundusd retry`
 

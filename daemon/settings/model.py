@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
@@ -63,7 +64,9 @@ class Settings(BaseSettings):
     nightly_window: Annotated[Window, NoDecode] = Window.model_validate("22:00-06:00")
 
     cluster: str | None = None
-    cluster_gpu: bool = False
+    cluster_certificate: Location | None = None
+    cluster_key: Location | None = None
+    cluster_ca: Location | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -77,6 +80,19 @@ class Settings(BaseSettings):
             raise ValueError("tls_certificate, tls_key and tls_ca go together")
         if any(peer.tls for peer in self.destinations) and not self.tls_ca:
             raise ValueError("a tls:// destination needs tls_certificate, tls_key and tls_ca")
+        return self
+
+    @model_validator(mode="after")
+    def _check_cluster(self) -> Self:
+        if self.cluster is None:
+            return self
+        address = urlsplit(self.cluster)
+        if address.scheme not in ("tcp", "tls") or not address.hostname or not address.port:
+            raise ValueError("write cluster as tls://HOST:PORT, or tcp://127.0.0.1:PORT")
+        if address.scheme == "tcp" and not is_loopback(address.hostname):
+            raise ValueError("a cluster on another host needs a tls:// address")
+        if address.scheme == "tls" and not (self.cluster_certificate and self.cluster_key and self.cluster_ca):
+            raise ValueError("a tls:// cluster needs cluster_certificate, cluster_key and cluster_ca")
         return self
 
     def sender(self, ae_title: str, address: str) -> Sender | None:

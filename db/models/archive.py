@@ -5,7 +5,7 @@ from datetime import date, datetime
 from sqlalchemy import BigInteger, ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, Stamp, owner
+from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, Stamp, owner, partial_index
 from db.terms import Origin
 
 
@@ -42,7 +42,7 @@ class Image(Base):
     """One received object, whether or not it is a picture."""
 
     __tablename__ = "images"
-    __table_args__ = NEVER_REUSE_IDS
+    __table_args__ = (partial_index("ix_images_skipped", "id", where="skip_reason IS NOT NULL"), NEVER_REUSE_IDS)
 
     id: Mapped[Key]
     sha256: Mapped[str] = mapped_column(unique=True)  # of the data set; names the file
@@ -52,7 +52,7 @@ class Image(Base):
     series_uid: Mapped[str]
     sop_class_uid: Mapped[str]
     sop_instance_uid: Mapped[str] = mapped_column(index=True)
-    uid_conflict: Mapped[Flag]  # another image has this UID and other content
+    uid_conflict: Mapped[Flag] = mapped_column(index=True)  # another image has this UID and other content
     acquired_at: Mapped[datetime | None]
     acquired_on: Mapped[date | None]  # by the clock where it was taken
     stated_side: Mapped[str | None]

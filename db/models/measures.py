@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import JSON, ForeignKey
+from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from db.models.archive import Image
@@ -47,14 +47,16 @@ class Result(Base):
     __table_args__ = (
         partial_index("uq_results_current", "image_id", where="superseded_at IS NULL", unique=True),
         partial_index("ix_results_current_fingerprint", "fingerprint", where="superseded_at IS NULL"),
-        partial_index("ix_results_failed", "created_at", where="superseded_at IS NULL AND status = 'failed'"),
+        partial_index("ix_results_unmeasured", "id", where="superseded_at IS NULL AND reason IS NOT NULL"),
+        partial_index("ix_results_superseded_at", "superseded_at", where="superseded_at IS NOT NULL"),
+        Index(None, "created_at", "status"),
         NEVER_REUSE_IDS,
     )
 
     id: Mapped[Key]
     image_id: Mapped[int] = owner("images")
     fingerprint: Mapped[str]
-    created_at: Mapped[Stamp] = mapped_column(index=True)
+    created_at: Mapped[Stamp]
     superseded_at: Mapped[datetime | None]  # NULL on an image's current result
     status: Mapped[str]
     reason: Mapped[str | None]

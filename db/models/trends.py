@@ -1,4 +1,4 @@
-"""Each eye's history, derived from the current results by `db.trends.refresh` so that reading it is a look-up."""
+"""Each eye's history, derived from the current results by `db.eyes.refresh` so that reading it is a look-up."""
 
 from datetime import date
 
@@ -6,7 +6,7 @@ from sqlalchemy import ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from db.models.archive import Patient, Study
-from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, owner, partial_index
+from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, owner
 from db.models.measures import LesionMeasures, Result
 from db.terms import Change
 
@@ -54,14 +54,13 @@ class Eye(Base):
         Index(None, "change", "last_visit_on"),
         Index(None, "suspected", "last_visit_on"),
         Index(None, "mismatch", "last_visit_on"),
-        partial_index("ix_eyes_outdated", "id", where="outdated > 0"),
         NEVER_REUSE_IDS,
     )
 
     id: Mapped[Key]
     patient_id: Mapped[int] = owner("patients", index=False)
     side: Mapped[str]
-    outdated: Mapped[Counter]  # changes since the last refresh
+    outdated: Mapped[Flag] = mapped_column(index=True)  # its results changed since the last refresh
     fingerprint: Mapped[str | None]  # of every result behind the changes
     reference_id: Mapped[int | None] = mapped_column(ForeignKey("results.id", ondelete="SET NULL"), index=True)
     visit_count: Mapped[Counter]

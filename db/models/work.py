@@ -30,6 +30,7 @@ class Run(Task, Base):
     __table_args__ = (
         partial_index("uq_runs_open", "image_id", where="finished_at IS NULL", unique=True),
         Index(None, "state", "priority", "id"),
+        partial_index("ix_runs_failing", "state", where="error IS NOT NULL"),
         NEVER_REUSE_IDS,
     )
 
@@ -43,9 +44,14 @@ class Report(Task, Base):
     """The reporting of one result. It is `done` with no outputs where there was nothing new to say."""
 
     __tablename__ = "reports"
-    __table_args__ = (Index(None, "state", "id"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index(None, "state", "id"),
+        partial_index("ix_reports_failing", "state", where="error IS NOT NULL"),
+        NEVER_REUSE_IDS,
+    )
 
     result_id: Mapped[int] = owner("results")
+    deadline: Mapped[datetime | None]  # of a live report: when it stops waiting for the patient's earlier images
     change: Mapped[Change | None]  # what its SR says
     predecessor_id: Mapped[int | None] = mapped_column(ForeignKey("reports.id", ondelete="SET NULL"), index=True)
 
@@ -62,7 +68,7 @@ class Output(Base):
     id: Mapped[Key]
     report_id: Mapped[int] = owner("reports")
     kind: Mapped[str]
-    sha256: Mapped[str]  # names the file
+    file_name: Mapped[str]
     series_uid: Mapped[str]
     sop_class_uid: Mapped[str]
     sop_instance_uid: Mapped[str] = mapped_column(unique=True)
@@ -77,6 +83,7 @@ class Delivery(Task, Base):
     __table_args__ = (
         UniqueConstraint("output_id", "destination"),
         Index(None, "state", "destination", "id"),
+        partial_index("ix_deliveries_failing", "state", where="error IS NOT NULL"),
         NEVER_REUSE_IDS,
     )
 

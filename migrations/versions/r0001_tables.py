@@ -99,8 +99,10 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_images_patient_id", "images", ["patient_id"])
+    op.create_index("ix_images_skipped", "images", ["id"], **_where("skip_reason IS NOT NULL"))
     op.create_index("ix_images_sop_instance_uid", "images", ["sop_instance_uid"])
     op.create_index("ix_images_study_id", "images", ["study_id"])
+    op.create_index("ix_images_uid_conflict", "images", ["uid_conflict"])
     op.create_table(
         "results",
         sa.Column("id", sa.Integer(), primary_key=True),
@@ -139,12 +141,13 @@ def upgrade() -> None:
         _owner("results", "image_id", "images"),
         sqlite_autoincrement=True,
     )
-    op.create_index("ix_results_created_at", "results", ["created_at"])
+    op.create_index("ix_results_created_at_status", "results", ["created_at", "status"])
     op.create_index("ix_results_current_fingerprint", "results", ["fingerprint"], **_where("superseded_at IS NULL"))
-    op.create_index(
-        "ix_results_failed", "results", ["created_at"], **_where("superseded_at IS NULL AND status = 'failed'")
-    )
     op.create_index("ix_results_image_id", "results", ["image_id"])
+    op.create_index("ix_results_superseded_at", "results", ["superseded_at"], **_where("superseded_at IS NOT NULL"))
+    op.create_index(
+        "ix_results_unmeasured", "results", ["id"], **_where("superseded_at IS NULL AND reason IS NOT NULL")
+    )
     op.create_index("uq_results_current", "results", ["image_id"], unique=True, **_where("superseded_at IS NULL"))
     op.create_table(
         "runs",
@@ -160,6 +163,7 @@ def upgrade() -> None:
         _owner("runs", "image_id", "images"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_runs_failing", "runs", ["state"], **_where("error IS NOT NULL"))
     op.create_index("ix_runs_image_id", "runs", ["image_id"])
     op.create_index("ix_runs_state_priority_id", "runs", ["state", "priority", "id"])
     op.create_index("uq_runs_open", "runs", ["image_id"], unique=True, **_where("finished_at IS NULL"))
@@ -189,7 +193,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), primary_key=True),
         sa.Column("patient_id", sa.Integer(), nullable=False),
         sa.Column("side", sa.Text(), nullable=False),
-        sa.Column("outdated", sa.Integer(), nullable=False),
+        sa.Column("outdated", sa.Boolean(), nullable=False),
         sa.Column("fingerprint", sa.Text()),
         sa.Column("reference_id", sa.Integer()),
         sa.Column("visit_count", sa.Integer(), nullable=False),
@@ -212,7 +216,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_eyes_change_last_visit_on", "eyes", ["change", "last_visit_on"])
     op.create_index("ix_eyes_mismatch_last_visit_on", "eyes", ["mismatch", "last_visit_on"])
-    op.create_index("ix_eyes_outdated", "eyes", ["id"], **_where("outdated > 0"))
+    op.create_index("ix_eyes_outdated", "eyes", ["outdated"])
     op.create_index("ix_eyes_reference_id", "eyes", ["reference_id"])
     op.create_index("ix_eyes_suspected_last_visit_on", "eyes", ["suspected", "last_visit_on"])
     op.create_table(
@@ -235,6 +239,7 @@ def upgrade() -> None:
         "reports",
         sa.Column("id", sa.Integer(), primary_key=True),
         sa.Column("result_id", sa.Integer(), nullable=False),
+        sa.Column("deadline", sa.DateTime(timezone=True)),
         sa.Column("change", sa.String(20)),
         sa.Column("predecessor_id", sa.Integer()),
         sa.Column("state", sa.String(20), nullable=False),
@@ -249,6 +254,7 @@ def upgrade() -> None:
         _owner("reports", "result_id", "results"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_reports_failing", "reports", ["state"], **_where("error IS NOT NULL"))
     op.create_index("ix_reports_predecessor_id", "reports", ["predecessor_id"])
     op.create_index("ix_reports_result_id", "reports", ["result_id"])
     op.create_index("ix_reports_state_id", "reports", ["state", "id"])
@@ -257,7 +263,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), primary_key=True),
         sa.Column("report_id", sa.Integer(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
-        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("file_name", sa.Text(), nullable=False),
         sa.Column("series_uid", sa.Text(), nullable=False),
         sa.Column("sop_class_uid", sa.Text(), nullable=False),
         sa.Column("sop_instance_uid", sa.Text(), nullable=False),
@@ -307,6 +313,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("output_id", "destination", name="uq_deliveries_output_id_destination"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_deliveries_failing", "deliveries", ["state"], **_where("error IS NOT NULL"))
     op.create_index("ix_deliveries_state_destination_id", "deliveries", ["state", "destination", "id"])
     op.create_table(
         "visit_lesions",

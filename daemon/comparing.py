@@ -1,0 +1,83 @@
+"""Compares each photo with its eye's history."""
+
+import logging
+from dataclasses import replace
+
+from sqlalchemy.orm import Session
+
+from daemon.reports.records import Comparison, Reference
+from db import eyes, models
+from db.change import CHANGE_THRESHOLD_DEG, classify, fit_slope
+from db.database import Database
+from db.eyes import Compare, Matcher
+from db.terms import Change
+from db.timeline import Sitting, Verdict, points
+from pipeline import registration
+
+log = logging.getLogger(__name__)
+
+NO_PATIENT = "The image has no patient ID, so it joins nobody's history."
+NO_SIDE = "It is not known which eye this is."
+
+
+def register(reference: bytes, other: bytes) -> Verdict:
+    try:
+        match = registration.compare(reference, other)
+    except Exception:  # one odd pair must not stop every eye behind it
+        log.exception("The registration of two photos failed")
+        return Verdict("It could not be registered to the baseline photo.", same_eye=False)
+    return Verdict(match.reason, bool(match.same_eye), None if match.transform is None else match.transform.tolist())
+
+
+def refresh_outdated(database: Database, patient_id: int | None = None, compare: Compare = register) -> None:
+    """Brings the visits and summary of every eye whose results changed up to date."""
+    while True:
+        with database.read() as session:
+            batch = eyes.outdated(session, patient_id)
+        if not batch:
+            return
+        for eye in batch:
+            eyes.refresh(database, eye, compare)
+
+
+def comparison_for(session: Session, result: models.Result, compare: Compare) -> Comparison | None:
+    """What a current result's report says of its angle: this photo against the visits before it."""
+    angle, image = result.angle_deg, result.image
+    if angle is None or image.study_id is None:
+        return None
+    if image.patient_id is None or result.side is None:
+        return Comparison(Change.NOT_COMPARABLE, NO_PATIENT if image.patient_id is None else NO_SIDE)
+    timeline = Matcher(compare).timeline(session, image.patient_id, result.side)
+    assert timeline is not None  # it holds this result, at least
+    photo = next(photo for photo in timeline.photos if photo.result_id == result.id)
+    if reason := timeline.exclusion(photo):
+        return Comparison(Change.NOT_COMPARABLE, reason)
+    place = next(place for place, sitting in enumerate(timeline.sittings) if photo in sitting.photos)
+    earlier = [sitting for sitting in timeline.sittings[:place] if sitting.reason is None]
+    if not earlier:
+        return Comparison(Change.BASELINE, threshold_deg=CHANGE_THRESHOLD_DEG)
+    return _against(session, angle, earlier, replace(timeline.sittings[place], angle_deg=angle))
+
+
+def reference_to(image: models.Image) -> Reference:
+    return Reference(
+        image.study.uid if image.study else "", image.series_uid, image.sop_class_uid, image.sop_instance_uid
+    )
+
+
+def _against(session: Session, angle: float, earlier: list[Sitting], today: Sitting) -> Comparison:
+    (baseline_date, baseline), (previous_date, previous) = points([earlier[0], earlier[-1]])
+    slope = fit_slope(points([*earlier, today]))
+    return Comparison(
+        classify(angle - baseline),
+        previous_angle_deg=previous,
+        previous_date=previous_date,
+        change_from_previous_deg=angle - previous,
+        baseline_angle_deg=baseline,
+        baseline_date=baseline_date,
+        change_from_baseline_deg=angle - baseline,
+        slope_deg_per_year=slope.value if slope else None,
+        slope_interval=(slope.low, slope.high) if slope else None,
+        threshold_deg=CHANGE_THRESHOLD_DEG,
+        prior_image=reference_to(session.get_one(models.Result, earlier[-1].shown.result_id).image),
+    )

@@ -1,0 +1,105 @@
+"""Has workers write each result's DICOM objects, and queues them for delivery."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+
+from sqlalchemy.orm import Session
+
+from daemon.comparing import comparison_for, reference_to
+from daemon.crew import Crew, Site
+from daemon.outcome import Analysis
+from daemon.records import to_analysis
+from daemon.reports.records import Comparison, Reference, Report, ReportKind
+from daemon.workers.base import Unavailable, Worker
+from daemon.workers.tasks import write_reports
+from db import models, reports, tasks
+from db.terms import Change
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a report is to say."""
+
+    image_id: int
+    sha256: str
+    fingerprint: str
+    analysis: Analysis
+    comparison: Comparison | None
+    predecessor_id: int | None
+    predecessor: Reference | None
+
+    @property
+    def change(self) -> Change | None:
+        return Change(self.comparison.change) if self.comparison else None
+
+
+class Writers(Crew[int]):
+    stage = "report"
+
+    def __init__(self, site: Site, on_written: Callable[[], None]) -> None:
+        super().__init__(site)
+        self._on_written = on_written
+
+    def claim(self, session: Session, worker: Worker, in_flight: Collection[int]) -> tuple[list[int], int] | None:
+        report = reports.next_ready(session, in_flight)
+        return ([report.id], report.id) if report else None
+
+    def perform(self, worker: Worker, claim: int) -> None:
+        site = self.site
+        with site.database.read() as session:
+            draft = self._draft(session, claim)
+        if draft is None:
+            with site.database.write() as session:
+                tasks.finish(session, models.Report, claim)
+            return
+        kinds = [ReportKind(kind) for kind in site.settings.outputs]
+        arguments = draft.analysis, draft.fingerprint, draft.comparison, draft.predecessor, kinds
+        with site.monitor.seconds.labels("report").time():
+            task = partial(write_reports, site.store.image_path(draft.sha256), *arguments)
+            written = worker.run(task, site.settings.analysis_timeout_seconds)
+            # The names repeat if a crash comes before the commit, so no file is left without a row.
+            self._record(claim, draft, [self._keep(f"{draft.sha256}-{claim}-{each.kind}", each) for each in written])
+        self._on_written()
+
+    def _draft(self, session: Session, report_id: int) -> Draft | None:
+        """None where there is nothing new to say."""
+        report = session.get(models.Report, report_id)
+        if report is None or report.result.superseded_at:
+            return None
+        result, image = report.result, report.result.image
+        comparison = comparison_for(session, result, self.site.toolkit.compare)
+        draft = Draft(image.id, image.sha256, result.fingerprint, to_analysis(result), comparison, None, None)
+        last = reports.last_written(session, image.id)
+        if last is None:
+            return draft
+        if not reports.differs_materially(last, result, draft.change):
+            return None
+        sr = next(output for output in last.outputs if output.kind == ReportKind.SR)
+        predecessor = Reference(reference_to(image).study_uid, sr.series_uid, sr.sop_class_uid, sr.sop_instance_uid)
+        return replace(draft, predecessor_id=last.id, predecessor=predecessor)
+
+    def _keep(self, file_name: str, report: Report) -> models.Output:
+        try:
+            self.site.store.write_output(file_name, report.data)
+        except OSError as error:
+            raise Unavailable(f"Cannot store a report: {error.strerror}") from error
+        return models.Output(
+            kind=report.kind.value,
+            file_name=file_name,
+            series_uid=str(report.reference.series_uid),
+            sop_class_uid=str(report.reference.sop_class_uid),
+            sop_instance_uid=str(report.reference.sop_instance_uid),
+            transfer_syntax_uid=str(report.transfer_syntax_uid),
+        )
+
+    def _record(self, report_id: int, draft: Draft, outputs: list[models.Output]) -> None:
+        destinations = [peer.ae_title for peer in self.site.settings.destinations]
+        with self.site.database.write() as session:
+            last = reports.last_written(session, draft.image_id)
+            overtaken = (last and last.id) != draft.predecessor_id  # it is then drafted again
+            if overtaken or not reports.record(
+                session, report_id, outputs, destinations, draft.change, draft.predecessor_id
+            ):
+                for output in outputs:
+                    self.site.store.output_path(output.file_name).unlink()

@@ -1,0 +1,84 @@
+"""The daemon: the engine, with a DICOM listener and a web server in front."""
+
+import atexit
+import gc
+import logging
+import os
+import queue
+import signal
+from contextlib import ExitStack, suppress
+from typing import NoReturn
+
+from daemon import nightly
+from daemon.database import open_database
+from daemon.dicom.commitment import Commitments
+from daemon.dicom.listener import Listener
+from daemon.engine import Engine
+from daemon.intake import Intake
+from daemon.lock import AlreadyRunning
+from daemon.logs import start_logging
+from daemon.settings import Settings
+from daemon.web.app import create_app
+from daemon.web.server import WebServer
+from daemon.workers.tasks import Toolkit
+from db.clock import now
+
+log = logging.getLogger(__name__)
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Service:
+    def __init__(self, settings: Settings, toolkit: Toolkit) -> None:
+        self.settings = settings
+        self.database = open_database(settings, create=True)
+        self.engine = Engine(settings, self.database, toolkit, lambda: nightly.is_night(settings, now()))
+        self.chores = self.engine.site.chores
+        self.intake = Intake(settings, self.database)
+        self._evicted: queue.Queue[AlreadyRunning] = queue.Queue()
+
+    def run(self) -> NoReturn:
+        """Until KeyboardInterrupt. Images are accepted while the workers are still warming up."""
+        settings, site = self.settings, self.engine.site
+        with self.engine, ExitStack() as front:
+            listener = Listener(site, self.intake, Commitments(site), self._on_arrival)
+            front.enter_context(listener)
+            front.enter_context(WebServer(settings, create_app(settings, self.database, site.monitor)))
+            self.chores.add_at("Nightly reprocessing", self._queue_stale, nightly.trigger(settings))
+            self.chores.add("The instance lock", self._keep_lock, every_seconds=5)
+            gc.freeze()  # pynetdicom forces collections, which need not walk every imported module
+            listener.start()
+            self.engine.start()
+            raise self._evicted.get()
+
+    def _on_arrival(self) -> None:
+        self.engine.wake()
+
+    def _queue_stale(self) -> None:
+        nightly.queue_stale(self.settings, self.database, self.engine.analysts.fingerprint, now())
+
+    def _keep_lock(self) -> None:
+        try:
+            self.engine.lock.renew()
+        except AlreadyRunning as error:
+            self._evicted.put(error)
+
+
+def serve(settings: Settings, toolkit: Toolkit) -> NoReturn:
+    """Runs the daemon as this process, until SIGTERM or Ctrl-C."""
+    os.umask(0o077)
+    start_logging(settings.log_level)
+    for number in STOP_SIGNALS:
+        signal.signal(number, _interrupt)
+    with suppress(KeyboardInterrupt):
+        Service(settings, toolkit).run()
+    log.info("Stopped")
+    # A thread may still be waiting on a silent peer. Its work is in the database, so there is no need to wait with it.
+    atexit._run_exitfuncs()
+    os._exit(0)
+
+
+def _interrupt(*_: object) -> None:
+    for number in STOP_SIGNALS:  # a second signal must not cut the orderly stop short
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt

@@ -1,0 +1,1 @@
+"""The web server: the site, its API, health and metrics."""

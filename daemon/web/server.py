@@ -1,0 +1,40 @@
+"""Serves an app from a thread of the daemon."""
+
+import os
+import socket
+import threading
+
+import uvicorn
+from fastapi import FastAPI
+
+from daemon.problem import Problem
+from daemon.settings import Settings
+
+
+class WebServer:
+    """Binds its port when made, and serves inside a `with` block."""
+
+    def __init__(self, settings: Settings, app: FastAPI) -> None:
+        host, port = settings.http_host, settings.http_port
+        try:
+            family = socket.AF_INET6 if ":" in host else socket.AF_INET
+            self._socket = socket.create_server((host, port), family=family)
+        except OSError as error:
+            why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise Problem(f"Cannot listen for HTTP on {host}:{port}: {why}") from None
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # No access log: addresses hold what people search for.
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, server_header=False, lifespan="off", timeout_graceful_shutdown=1
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([self._socket],), name="web", daemon=True)
+
+    def __enter__(self) -> "WebServer":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.should_exit = True
+        self._thread.join(3)
+        self._socket.close()

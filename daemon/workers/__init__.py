@@ -1,0 +1,1 @@
+"""Where the heavy work runs: processes on this machine, or a Dask cluster."""

@@ -1,0 +1,50 @@
+"""What the daemon asks of a worker."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+from daemon.problem import Problem
+
+T = TypeVar("T")
+
+START_SECONDS = 300
+"""For loading and warming the networks, on a slow and busy machine."""
+
+
+class WorkFailed(Problem):
+    """The task raised, or crashed or hung its worker: it may be the image's fault."""
+
+
+class Unavailable(Problem):
+    """The worker cannot take work: it is not the image's fault."""
+
+
+@dataclass(frozen=True)
+class Seat:
+    """The share of a machine that one analyser has. None lets the analyser choose."""
+
+    device: str | None = None
+    threads: int | None = None
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device not in (None, "cpu")
+
+
+class Worker(Protocol):
+    """Does one task at a time, so a crash or a hang has one suspect."""
+
+    name: str
+    seat: Seat
+    usable: bool
+
+    def prepare(self) -> None:
+        """Starts and warms it, if need be. Raises Unavailable."""
+
+    def load(self, path: Path) -> Path | bytes:
+        """A stored file, in the form in which this worker can be given it."""
+
+    def run(self, task: Callable[[], T], timeout: float) -> T:
+        """Raises WorkFailed or Unavailable."""

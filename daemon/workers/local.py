@@ -1,0 +1,128 @@
+"""Worker processes on this machine."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+from daemon.logs import start_logging
+from daemon.settings import Settings
+from daemon.workers.base import START_SECONDS, Seat, T, Unavailable, WorkFailed
+from daemon.workers.tasks import count_gpus, guarded
+
+CORES_A_WORKER = 4
+"""Several threads on one image make the first report quick; beyond this many, more processes do better."""
+
+NVIDIA_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
+
+
+class WorkerLost(WorkFailed):
+    """The process died."""
+
+
+class LocalWorker:
+    """A pool of one process, so that a crash or a kill touches no other worker."""
+
+    def __init__(self, name: str, seat: Seat, warm: Callable[[], object], log_level: str) -> None:
+        self.name = name
+        self.seat = seat
+        self.usable = False
+        self._warm = warm
+        self._log_level = log_level
+        self._pool: ProcessPoolExecutor | None = None
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def prepare(self) -> None:
+        if self._pool and all(process.is_alive() for process in _processes(self._pool)):
+            return
+        self._kill()
+        with self._lock:
+            if self._closed:
+                raise Unavailable("The daemon is stopping")
+            context = multiprocessing.get_context("spawn")
+            self._pool = ProcessPoolExecutor(1, context, _settle_in, (self._log_level,))
+        try:
+            self.run(self._warm, START_SECONDS)
+        except (WorkFailed, Unavailable) as error:
+            self.usable = False
+            self._kill()
+            if isinstance(error, Unavailable):
+                raise
+            raise Unavailable(f"A worker could not start: {error}") from error
+        self.usable = True
+
+    def load(self, path: Path) -> Path:
+        return path
+
+    def run(self, task: Callable[[], T], timeout: float) -> T:
+        try:
+            with self._lock:
+                if self._pool is None:
+                    raise Unavailable("The daemon is stopping")
+                future = self._pool.submit(guarded, task)
+            return future.result(timeout)
+        except TimeoutError:
+            self._kill()
+            raise WorkFailed(f"The worker was stopped after {timeout:g} seconds without an answer") from None
+        except BrokenExecutor:
+            self._kill()
+            raise WorkerLost("The worker crashed, or was killed for lack of memory") from None
+
+    def close(self) -> None:
+        self._closed = True
+        self._kill()
+
+    def _kill(self) -> None:
+        with self._lock:
+            pool, self._pool = self._pool, None
+        if pool:
+            for process in _processes(pool):
+                with suppress(ValueError):  # closed already
+                    process.kill()
+            pool.shutdown()
+
+
+def _processes(pool: ProcessPoolExecutor) -> list[BaseProcess]:
+    # The executor has no public way to its processes before Python 3.14.
+    return list((pool._processes or {}).values())
+
+
+def _settle_in(log_level: str) -> None:
+    start_logging(log_level)
+    for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group; the daemon decides when workers end
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def usable_cores() -> int:
+    """Honours a container's or a unit's CPU quota as well as the affinity mask."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        cores = min(cores, max(1, int(quota) // int(period)))
+    return cores
+
+
+def find_devices(settings: Settings) -> tuple[str, ...]:
+    if settings.devices or not any(path.exists() for path in NVIDIA_DRIVERS):
+        return settings.devices or ("cpu",)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as probe:  # the daemon itself never loads torch
+        return tuple(f"cuda:{number}" for number in range(probe.submit(count_gpus).result())) or ("cpu",)
+
+
+def plan_seats(devices: tuple[str, ...], workers: int | None, cores: int) -> list[Seat]:
+    """One worker for each GPU, and no more threads in all than there are cores."""
+    count = workers or (max(1, cores // CORES_A_WORKER) if devices == ("cpu",) else len(devices))
+    return [Seat(devices[number % len(devices)], max(1, cores // count)) for number in range(count)]

@@ -1,0 +1,139 @@
+"""Recording an object that has arrived. Receipt waits for this, so the statements are built once."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from datetime import date, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Insert, bindparam, insert, select, update
+from sqlalchemy.orm import Session
+
+from db import audit, reports
+from db.clock import now
+from db.models import Image, Output, Patient, Result, Run, Study
+from db.names import fold
+from db.patients import survivor
+from db.terms import Action, Origin, Priority
+
+PRIORITIES = {Origin.PUSHED: Priority.LIVE, Origin.FETCHED: Priority.PRIOR, Origin.IMPORTED: Priority.BACKLOG}
+
+
+@dataclass(frozen=True)
+class Person:
+    identifier: str
+    issuer: str
+    name: str | None
+    birth_date: date | None
+
+
+@dataclass(frozen=True)
+class NewImage:
+    """The columns of `Image` that a file supplies."""
+
+    sha256: str
+    size_bytes: int
+    sop_class_uid: str
+    sop_instance_uid: str
+    origin: Origin
+    sender: str | None
+    wants_report: bool
+    series_uid: str = ""
+    acquired_at: datetime | None = None
+    acquired_on: date | None = None
+    stated_side: str | None = None
+    device: str | None = None
+    skip_reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Filing:
+    """Whose an image is."""
+
+    person: Person | None = None
+    study_uid: str = ""
+    accession_number: str | None = None
+    wants_priors: bool = False
+
+
+@dataclass(frozen=True)
+class Receipt:
+    image_id: int | None  # None: one of our own outputs, which is stored already
+    is_new: bool
+    uid_conflict: bool = False
+
+
+_SAME_UID = select(Image.id).where(Image.sop_instance_uid == bindparam("uid"))
+_SAME_CONTENT = select(Image.id, Image.patient_id).where(Image.sha256 == bindparam("sha256"))
+_OUTPUT = select(Output.id).where(Output.sop_instance_uid == bindparam("uid"))
+_STUDY = select(Study.id).where(Study.uid == bindparam("uid"))
+_PATIENT = select(Patient.id, Patient.merged_into_id, Patient.name).where(
+    Patient.identifier == bindparam("identifier"), Patient.issuer == bindparam("issuer")
+)
+_ADD_IMAGE, _ADD_RUN, _ADD_STUDY, _ADD_PATIENT = map(insert, (Image, Run, Study, Patient))
+
+
+def is_own_output(session: Session, sop_instance_uid: str) -> bool:
+    return session.connection().scalar(_OUTPUT, {"uid": sop_instance_uid}) is not None
+
+
+def receive(session: Session, image: NewImage, filing: Filing, actor: str) -> Receipt:
+    """Adds the image with its pending run, unless the same content is stored already."""
+    connection = session.connection()
+    if known := connection.execute(_SAME_CONTENT, {"sha256": image.sha256}).first():
+        if image.origin is not Origin.IMPORTED:
+            audit.record(session, actor, Action.RECEIVE, f"image {known.id} again", known.patient_id)
+        if image.wants_report:
+            _report_after_all(session, known.id, PRIORITIES[image.origin])
+        return Receipt(known.id, is_new=False)
+
+    twins = connection.scalars(_SAME_UID, {"uid": image.sop_instance_uid}).all() if image.sop_instance_uid else []
+    if twins:
+        connection.execute(update(Image).where(Image.id.in_(twins)).values(uid_conflict=True))
+    patient_id = _patient_id(session, filing.person, filing.wants_priors) if filing.person else None
+    row = vars(image) | {
+        "patient_id": patient_id,
+        "study_id": _study_id(connection, filing),
+        "uid_conflict": bool(twins),
+    }
+    image_id = _add(connection, _ADD_IMAGE, row)
+    if image.skip_reason is None:
+        connection.execute(_ADD_RUN, {"image_id": image_id, "priority": PRIORITIES[image.origin]})
+    audit.record(session, actor, Action.RECEIVE, f"image {image_id}", patient_id)
+    return Receipt(image_id, is_new=True, uid_conflict=bool(twins))
+
+
+def _add(connection: Connection, statement: Insert, row: Mapping[str, Any]) -> int:
+    (row_id,) = connection.execute(statement, row).inserted_primary_key or ()
+    return int(row_id)
+
+
+def _study_id(connection: Connection, filing: Filing) -> int | None:
+    if not filing.study_uid:
+        return None
+    row = {"uid": filing.study_uid, "accession_number": filing.accession_number}
+    return connection.scalar(_STUDY, row) or _add(connection, _ADD_STUDY, row)
+
+
+def _patient_id(session: Session, person: Person, wants_priors: bool) -> int:
+    connection = session.connection()
+    row = asdict(person) | {"search_name": fold(person.name or "")}
+    known = connection.execute(_PATIENT, row).first()
+    if known is None:
+        return _add(connection, _ADD_PATIENT, row | {"priors_due_at": now() if wants_priors else None})
+    if person.name and not known.name:
+        connection.execute(update(Patient).where(Patient.id == known.id), row)
+    return survivor(session, session.get_one(Patient, known.id)).id if known.merged_into_id else int(known.id)
+
+
+def _report_after_all(session: Session, image_id: int, priority: Priority) -> None:
+    """An image that was stored in silence, by `import` say, has now been sent by someone who expects a report."""
+    image = session.get_one(Image, image_id)
+    if image.wants_report or image.skip_reason:
+        return
+    image.wants_report = True
+    result = session.scalar(select(Result).where(Result.image_id == image_id, Result.superseded_at.is_(None)))
+    run = session.scalar(select(Run).where(Run.image_id == image_id, Run.finished_at.is_(None)))
+    if run:
+        run.priority = min(run.priority, priority)
+    elif result:
+        reports.queue(session, result.id, priority)
