@@ -11,6 +11,7 @@ from daemon.cli.reprocess import reprocess
 from daemon.cli.retry import retry
 from daemon.cli.serve import serve
 from daemon.cli.status import status
+from daemon.cli.trend import trend
 from daemon.problem import Problem
 
 app = typer.Typer(
@@ -41,6 +42,7 @@ def _common(
 app.command()(serve)
 app.command()(analyze)
 app.command()(demo)
+app.command()(trend)
 app.command()(status)
 app.command()(retry)
 app.command()(reprocess)

@@ -1,0 +1,75 @@
+"""A trend as a figure: the eyes side by side, the angle above and the lesions below."""
+
+import warnings
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+
+from daemon.measures import ANGLE, DISCLAIMER, REGION_NAMES
+from daemon.problem import Problem
+from daemon.trends import scales, words
+from daemon.trends.records import EyeTrend, Trend
+from db.terms import Change
+
+FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
+_MARKERS = {"circle": "o", "square": "s", "up": "^", "down": "v", "diamond": "D", "cross": "x"}
+
+
+def save_plot(trend: Trend, path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise Problem(f"The plot's name must end in {', '.join(FORMATS)}")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # an ID in a script that the font lacks
+        draw(trend).savefig(path, dpi=150)
+
+
+def draw(trend: Trend) -> Figure:
+    days = scales.date_range(trend)
+    if days is None:
+        raise Problem("There is nothing to plot: the patient has no dated visit")
+    ranges = scales.angle_ranges(trend)
+    rows = 2 if any(scales.region_series(trend, side) for side in trend.eyes) else 1
+    figure = Figure(figsize=(1.5 + 5 * len(trend.eyes), 2 + 2.5 * rows), layout="constrained")
+    grid = figure.subplots(rows, len(trend.eyes), squeeze=False, height_ratios=(3, 2)[:rows])
+    figure.suptitle(words.patient(trend), fontweight="bold", parse_math=False)
+    figure.supxlabel(f"{words.threshold(trend)}\n{DISCLAIMER}", fontsize=8, color="dimgrey")
+    for column, (side, eye) in zip(grid.T, trend.eyes.items(), strict=True):
+        column[0].set_title(f"{words.eye_name(side)}: {words.slope(eye)}", fontsize=10, loc="left")
+        column[0].set(ylabel=f"{ANGLE.name} (°)", ylim=ranges.get(side, (0, 180)))
+        _angles(column[0], eye, trend.threshold_deg)
+        if rows > 1:
+            column[1].sharey(grid[1, 0])
+            _regions(column[1], trend, side)
+    for axes in grid.flat:
+        locator = AutoDateLocator(minticks=3, maxticks=8)
+        axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        axes.set_xlim(*days)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(axis="y", alpha=0.25)
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(fontsize=8, frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.12))
+    if rows > 1:
+        grid[1, 0].set_ylim(bottom=0)
+    return figure
+
+
+def _angles(axes: Axes, eye: EyeTrend, threshold_deg: float) -> None:
+    if line := [(date2num(visit.date), visit.angle_deg or 0) for visit in eye.comparable]:  # type: ignore[no-untyped-call]
+        colour, baseline = scales.CHANGE_MARKS[Change.STABLE][0], line[0][1]
+        band = baseline - threshold_deg, baseline + threshold_deg
+        axes.axhspan(*band, color=colour, alpha=0.1, linewidth=0, label="Measurement noise")
+        axes.plot(*zip(*line, strict=True), color=colour, linewidth=1.2)
+    for change, (colour, shape) in scales.CHANGE_MARKS.items():
+        if points := [(v.date, v.angle_deg) for v in eye.visits if v.change is change and v.date and v.angle_deg]:
+            label = change.replace("_", " ").capitalize()
+            axes.plot(*zip(*points, strict=True), _MARKERS[shape], color=colour, markersize=7, label=label)
+
+
+def _regions(axes: Axes, trend: Trend, side: str) -> None:
+    axes.set_ylabel("Area (% of the field)")
+    for region, points in scales.region_series(trend, side).items():
+        colour, shape = scales.REGION_MARKS[region]
+        style = {"marker": _MARKERS[shape], "color": colour, "label": REGION_NAMES[region], "clip_on": False}
+        axes.plot(*zip(*points, strict=True), linewidth=1.2, markersize=5)[0].set(**style)

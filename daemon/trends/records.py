@@ -1,0 +1,113 @@
+"""A patient's history as plain records. Their fields are the JSON of `fundusd trend` and of the API."""
+
+import datetime
+from dataclasses import dataclass
+
+from sqlalchemy.orm import Session
+
+from daemon.measures import ANGLE, OPENNESS
+from db import models, trends
+from db.change import CHANGE_THRESHOLD_DEG
+from db.terms import Change
+from pipeline.terms import Region
+
+OTHER_MEASURES = tuple(measure for measure in OPENNESS if measure is not ANGLE)
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Every region of one class."""
+
+    count: int
+    area_px: int
+    field_share: float
+    area_mm2: float | None
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One study of one eye. `angle_deg` is the median of `photos` photos; `openness` is of the one nearest to it."""
+
+    date: datetime.date | None
+    study_uid: str
+    angle_deg: float | None
+    change_deg: float | None
+    change: Change
+    change_from_previous_deg: float | None
+    reason: str | None
+    mismatch: bool
+    photos: int
+    image_id: int
+    openness: dict[str, float | None] | None
+    suspected: bool | None
+    score: float | None
+    regions: dict[Region, Extent]
+
+
+@dataclass(frozen=True)
+class EyeTrend:
+    """`change` is the latest comparable visit's, from the baseline. The slope's interval is at 95 %."""
+
+    slope_deg_per_year: float | None
+    slope_interval: tuple[float, float] | None
+    change: Change | None
+    change_deg: float | None
+    suspected: bool | None
+    mismatch: bool
+    visits: list[Visit]
+
+    @property
+    def comparable(self) -> list[Visit]:
+        """The baseline first."""
+        return [visit for visit in self.visits if visit.change is not Change.NOT_COMPARABLE]
+
+    @property
+    def regions(self) -> list[Region]:
+        """The classes that were found at some visit."""
+        found = {region for visit in self.visits for region, extent in visit.regions.items() if extent.count}
+        return [region for region in Region if region in found]
+
+
+@dataclass(frozen=True)
+class Trend:
+    """`eyes` has the keys R and L, where there are visits. While `updating` is true, it may yet change."""
+
+    patient_id: str
+    issuer: str | None
+    threshold_deg: float
+    updating: bool
+    eyes: dict[str, EyeTrend]
+
+
+def read_trend(session: Session, patient: models.Patient) -> Trend:
+    eyes = trends.eyes_of(session, patient.id)
+    updating = any(eye.outdated for eye in eyes) or patient.priors_due_at or trends.unanalysed(session, patient.id)
+    by_side = {eye.side: _eye(eye) for eye in eyes}
+    return Trend(patient.identifier, patient.issuer or None, CHANGE_THRESHOLD_DEG, bool(updating), by_side)
+
+
+def _eye(eye: models.Eye) -> EyeTrend:
+    interval = None if eye.slope_low is None or eye.slope_high is None else (eye.slope_low, eye.slope_high)
+    visits = [_visit(visit) for visit in eye.visits]
+    return EyeTrend(eye.slope_deg_per_year, interval, eye.change, eye.change_deg, eye.suspected, eye.mismatch, visits)
+
+
+def _visit(visit: models.Visit) -> Visit:
+    openness = {measure.key: getattr(visit.result, measure.key) for measure in OTHER_MEASURES}
+    found = {each.region: Extent(each.count, each.area_px, each.field_share, each.area_mm2) for each in visit.lesions}
+    return Visit(
+        date=visit.acquired_on,
+        study_uid=visit.study.uid,
+        angle_deg=visit.angle_deg,
+        change_deg=visit.change_deg,
+        change=visit.change,
+        change_from_previous_deg=visit.change_from_previous_deg,
+        reason=visit.reason,
+        mismatch=visit.mismatch,
+        photos=visit.photos,
+        image_id=visit.result.image_id,
+        openness=None if visit.angle_deg is None else openness,
+        suspected=visit.suspected,
+        score=visit.score,
+        regions={region: found[region] for region in Region if region in found},
+    )

@@ -1,0 +1,50 @@
+"""A trend as CSV: a row for each visit of each eye, and the same columns for every patient."""
+
+import csv
+import re
+from dataclasses import fields
+from io import StringIO
+
+from daemon.trends.records import OTHER_MEASURES, Extent, Trend, Visit
+from pipeline.terms import Region
+
+_VISIT = [field.name for field in fields(Visit) if field.name not in ("image_id", "openness", "regions")]
+COLUMNS = [
+    *("patient_id", "issuer", "eye", *_VISIT, "slope_deg_per_year", "slope_low", "slope_high"),
+    *(measure.key for measure in OTHER_MEASURES),
+    *(f"{region}_{field.name}" for region in Region for field in fields(Extent)),
+]
+
+# Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell there, quoted or not.
+_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])')
+_NUMBER_OR_DATE = re.compile(r"[\d\s.,/:%-]+(e[+-]?\d+)?", re.IGNORECASE)
+_PLAIN_INTEGER = re.compile(r"[1-9]\d{0,10}")
+
+
+def to_csv(trend: Trend) -> str:
+    text = StringIO()
+    writer = csv.DictWriter(text, COLUMNS)
+    writer.writeheader()
+    for side, eye in trend.eyes.items():
+        low, high = eye.slope_interval or (None, None)
+        shared = {"patient_id": _identifier(trend.patient_id), "issuer": trend.issuer, "eye": side}
+        slope = {"slope_deg_per_year": eye.slope_deg_per_year, "slope_low": low, "slope_high": high}
+        for visit in eye.visits:
+            row = shared | slope | {name: getattr(visit, name) for name in _VISIT} | (visit.openness or {})
+            for region, extent in visit.regions.items():
+                row |= {f"{region}_{name}": value for name, value in vars(extent).items()}
+            writer.writerow({name: _cell(value) for name, value in row.items()})
+    return text.getvalue()
+
+
+def _identifier(text: str) -> str:
+    """A spreadsheet would turn 00123 into 123 and 1-2 into a date: another patient's ID, or nobody's."""
+    return f"'{text}" if _NUMBER_OR_DATE.fullmatch(text) and not _PLAIN_INTEGER.fullmatch(text) else text
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        return _FORMULA.sub(r"\1'", value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.6g}" if isinstance(value, float) else value

@@ -1,0 +1,53 @@
+"""A trend as text for a terminal."""
+
+from collections.abc import Iterator, Sequence
+
+from daemon.measures import REGION_NAMES
+from daemon.trends import words
+from daemon.trends.records import EyeTrend, Trend, Visit
+
+
+def table(trend: Trend) -> str:
+    lines = [words.patient(trend)]
+    for side, eye in trend.eyes.items():
+        lines += ["", f"{words.eye_name(side)}: {words.slope(eye)}", *_angles(eye), *_regions(eye)]
+    lines += ["", words.threshold(trend) if trend.eyes else "No visit has been measured."]
+    return "\n".join([*lines, words.UPDATING] if trend.updating else lines)
+
+
+def _angles(eye: EyeTrend) -> Iterator[str]:
+    rows = [
+        (
+            _day(visit),
+            words.angle(visit.angle_deg),
+            words.signed(visit.change_deg),
+            words.signed(visit.change_from_previous_deg),
+            str(visit.photos),
+            visit.change.replace("_", " "),
+            " ".join(filter(None, (visit.reason, visit.suspected and "Retinopathy suspected."))),
+        )
+        for visit in eye.visits
+    ]
+    return _aligned([("Date", "Angle", "From baseline", "From previous", "Photos", "Change", ""), *rows], "<>>>><<")
+
+
+def _regions(eye: EyeTrend) -> Iterator[str]:
+    if not (regions := eye.regions):
+        return
+    rows = [["Of the field", *(REGION_NAMES[region] for region in regions)]]
+    for visit in eye.visits:
+        extents = [visit.regions.get(region) for region in regions]
+        rows.append([_day(visit), *(words.percent(each.field_share) if each else words.ABSENT for each in extents)])
+    yield ""
+    yield from _aligned(rows, "<" + ">" * len(regions))
+
+
+def _day(visit: Visit) -> str:
+    return str(visit.date or "undated")
+
+
+def _aligned(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (f"{cell:{side}{width}}" for cell, side, width in zip(row, alignments, widths, strict=True))
+        yield f"  {'  '.join(cells)}".rstrip()

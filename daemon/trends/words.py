@@ -1,0 +1,45 @@
+"""How a trend's values are written for people."""
+
+from daemon.measures import ANGLE, EYE_NAMES
+from daemon.trends.records import EyeTrend, Trend
+from pipeline.terms import Eye
+
+ABSENT = "–"
+UPDATING = "Some of this patient's images are still being fetched or analysed, so this history may change."
+
+
+def angle(degrees: float | None) -> str:
+    return ABSENT if degrees is None else ANGLE.format(degrees)
+
+
+def signed(degrees: float | None) -> str:
+    if degrees is None:
+        return ABSENT
+    return f"{degrees:+.1f}°" if round(degrees, 1) else "0.0°"
+
+
+def percent(share: float) -> str:
+    """Three microaneurysms are a ten-thousandth of the field, and must not read as none."""
+    return "<0.001 %" if 0 < share < 5e-6 else f"{100 * share:.3f} %"
+
+
+def eye_name(side: str) -> str:
+    return EYE_NAMES[Eye(side)]
+
+
+def interval(eye: EyeTrend) -> str:
+    return " to ".join(map(signed, eye.slope_interval or ()))
+
+
+def slope(eye: EyeTrend) -> str:
+    if eye.slope_deg_per_year is None:
+        return "no slope yet"
+    return f"{signed(eye.slope_deg_per_year)} a year (95 % interval {interval(eye)})"
+
+
+def patient(trend: Trend) -> str:
+    return f"Patient {trend.patient_id}" + (f" (issuer {trend.issuer})" if trend.issuer else "")
+
+
+def threshold(trend: Trend) -> str:
+    return f"Repeat photos can differ by {angle(trend.threshold_deg)}: a change within that is stable."
