@@ -34,6 +34,11 @@ class Child:
                 raise Problem(f"The demo waited in vain for {what}. The daemon's log:\n{log}")
             time.sleep(0.02)
 
+    def site_address(self) -> str:
+        """It carries the token, and so signs a browser in."""
+        token = (self.folder / "data" / "web-token").read_text().strip()
+        return f"http://{HOST}:{self.http_port}/#token={token}"
+
     def command(self, *arguments: str) -> None:
         """Runs another fundusd command on the same data."""
         sys.stdout.flush()

@@ -1,5 +1,6 @@
 """Pushes the simulated visits, and tells what comes back."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image
@@ -68,4 +69,9 @@ def _save(pacs: Pacs, out: Path) -> None:
 
 
 def _offer_site(daemon: Child, stay: bool) -> None:
-    pass
+    if not stay:
+        print("\nTo browse this eye's web page, run `fundusd demo --stay` (or `make demo ARGS=--stay`).")
+        return
+    with suppress(KeyboardInterrupt):
+        print(f"\nThe web page, until Ctrl-C: {daemon.site_address()}", flush=True)
+        daemon.process.wait()
