@@ -39,6 +39,7 @@ class Analysts(Crew[list[Job]]):
 
     def perform(self, worker: Worker, claim: list[Job]) -> None:
         site = self.site
+        log.debug("Worker %s takes %d images", worker.name, len(claim))
         files = [worker.load(site.store.image_path(job.sha256)) for job in claim]
         timeout = site.settings.analysis_timeout_seconds
         analyses = worker.run(partial(self.task, worker.seat, files=files), timeout)

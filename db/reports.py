@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from datetime import timedelta
 
-from sqlalchemy import Select, and_, bindparam, exists, insert, or_, select
+from sqlalchemy import Select, and_, bindparam, case, exists, insert, or_, select
 from sqlalchemy.orm import Session, aliased
 
 from db import tasks
@@ -26,7 +26,8 @@ def _ready() -> Select[Report]:
     is_rerun = exists().where(older.image_id == Image.id, older.id < Result.id).correlate(Image, Result)
     # A subquery per sibling, so that the planner starts from the patient and not from the whole queue.
     state = select(Run.state).where(Run.image_id == sibling.id, Run.finished_at.is_(None))
-    urgent_state = state.where(Run.priority <= Priority.BACKLOG).scalar_subquery()
+    lowest = case((Report.deadline.is_(None), int(Priority.BACKLOG)), else_=int(Priority.PRIOR))
+    urgent_state = state.where(Run.priority <= lowest).correlate(sibling, Report).scalar_subquery()
     waits = or_(
         exists().where(Eye.patient_id == Image.patient_id, Eye.outdated),
         exists().where(

@@ -14,7 +14,12 @@ def postgres():
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request):
     """The setting, for an empty database of each kind."""
-    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    if request.param == "sqlite":
+        yield None
+        return
+    server = request.getfixturevalue("postgres")
+    yield (url := server.new_database())
+    server.drop_database(url)
 
 
 @pytest.fixture

@@ -72,6 +72,7 @@ class Receiver(DIMSEServiceProvider):
         self.after_reply: deque[Callable[[], None]] = deque()  # run on the association's thread, between requests
         self._connection = connection
         self._store = store
+        self._broken = False
         self._unfinished: deque[Incoming] = deque()
         self._news = threading.Event()
         self.msg_queue = RingingQueue(self._news.set)
@@ -87,20 +88,24 @@ class Receiver(DIMSEServiceProvider):
 
     def receive_primitive(self, primitive: P_DATA) -> None:
         for fragment in primitive.presentation_data_value_list:  # one by one: a PDU may hold command and data
+            if self._broken:
+                return
             single = P_DATA()
             single.presentation_data_value_list.append(fragment)
             try:
                 self._receive(single)
             except Exception:  # not DICOM, or over a limit
                 self._connection.hang_up()
-                self.message = None
-                return
+                self._broken = True
 
     def discard_unfinished(self) -> None:
         while self._unfinished:
             self._unfinished.popleft().discard()
 
     def _receive(self, fragment: P_DATA) -> None:
+        is_command = fragment.presentation_data_value_list[0][1][0] & 1
+        if is_command and isinstance(self.message, C_STORE_RQ):
+            raise BadFile("A command came in the middle of a data set.")
         super().receive_primitive(fragment)
         message = self.message
         if message is None or message.data_set is None:

@@ -20,6 +20,7 @@ class Postgres:
             pytest.skip("needs PostgreSQL's initdb (Debian: postgresql)")
         self.programs = Path(found).resolve().parent
         self.port = free_port()
+        self._server = f"postgresql://fundusd@127.0.0.1:{self.port}"
         self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         self._numbers = itertools.count(1)
 
@@ -47,10 +48,16 @@ class Postgres:
 
     def new_database(self):
         """Its URL."""
-        server, name = f"postgresql://fundusd@127.0.0.1:{self.port}", f"test{next(self._numbers)}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+        name = f"test{next(self._numbers)}"
+        self._execute(f"CREATE DATABASE {name}")
+        return f"{self._server}/{name}"
+
+    def drop_database(self, url):
+        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} (FORCE)")
+
+    def _execute(self, statement):
+        with psycopg.connect(f"{self._server}/postgres", autocommit=True) as connection:
+            connection.execute(statement)
 
     def _run(self, program, *arguments):
         command = [self.programs / program, "--pgdata", self._folder / "data", *arguments]

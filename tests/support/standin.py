@@ -19,6 +19,7 @@ from tests.support.photos import photo_dataset
 from tests.support.results import measured_result
 
 BEHAVIOURS = ("measure", "ungradable", "crash", "hang", "raise", "drift")
+INDISCRETION = "A message that quotes Simulated^Patient"
 OTHER_EYE = "It shows another eye."
 
 
@@ -43,7 +44,7 @@ class Analyser:
         if behaviour == "crash":
             os.kill(os.getpid(), signal.SIGKILL)
         if behaviour == "raise":
-            raise MemoryError("a message that quotes Simulated^Patient")
+            raise MemoryError(INDISCRETION)
         if behaviour == "ungradable":
             return Result(Status.UNGRADABLE, "The photo is too dark.", Kind.COLOUR, photo.size, photo.eye)
         shift = float(os.environ.get("STANDIN_SHIFT", 0)) if behaviour == "drift" else 0

@@ -1,0 +1,161 @@
+import re
+from dataclasses import fields
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import delete, func, inspect, select, text
+
+from daemon.comparing import comparison_for, refresh_outdated
+from daemon.database import open_database
+from daemon.problem import Problem
+from daemon.records import to_analysis
+from daemon.result_json import to_json
+from db import eyes
+from db.models import AuditEntry, Base, Comparison, Eye, Image, Patient, Result, Study
+from pipeline.results import Openness
+from pipeline.terms import Region
+from tests.support.histories import add_image, add_photo
+from tests.support.results import measured_result
+from tests.support.standin import OTHER_EYE, compare
+
+DOCS = (Path(__file__).parents[2] / "docs/database.md").read_text
+
+
+def rows(database, query):
+    with database.read() as session:
+        return [tuple(row) for row in session.execute(text(query) if isinstance(query, str) else query)]
+
+
+def test_the_migrations_match_the_models(database):
+    with database.read() as session:
+        assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
+
+
+def test_a_missing_or_newer_database_is_a_clear_message(settings):
+    with pytest.raises(Problem, match="No fundusd data"):
+        open_database(settings)
+    with open_database(settings, create=True).write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(Problem, match="newer fundusd"):
+        open_database(settings, create=True)
+
+
+def test_a_result_comes_back_from_its_rows_unchanged(database):
+    original = measured_result((512, 512), 121.37)
+    result_id = add_photo(database, "P1", "2025-01-01", 121.37, preview=b"jpeg")
+    with database.read() as session:
+        analysis = to_analysis(session.get_one(Result, result_id))
+    assert (to_json(analysis.result), analysis.preview) == (to_json(original), b"jpeg")
+    for region in original.retinopathy.regions:
+        masks = [each.retinopathy.regions[region].mask((512, 512)) for each in (original, analysis.result)]
+        assert np.array_equal(*masks)
+
+
+def test_a_late_prior_becomes_the_baseline(database):
+    add_photo(database, "P1", "2025-01-01", 120)
+    add_photo(database, "P1", "2026-01-01", None)
+    add_photo(database, "P1", "2023-01-01", 130)
+    add_photo(database, "P1", "2024-01-01", 90, person=2)
+    add_photo(database, "P1", "2024-01-01", 111, side="R")
+    query = "SELECT angle_deg, change, change_deg, reason FROM visit_measures WHERE eye = 'L' ORDER BY visit_number"
+    assert rows(database, query) == [
+        (130, "baseline", None, None),
+        (90, "not_comparable", None, OTHER_EYE),
+        (120, "narrowed", -10, None),
+        (None, "not_comparable", None, "The photo is too dark."),
+    ]
+    [(change, slope, mismatch)] = rows(
+        database, select(Eye.change, Eye.slope_deg_per_year, Eye.mismatch).filter_by(side="L")
+    )
+    assert (change, slope, mismatch) == ("narrowed", pytest.approx(-5, abs=0.01), False)
+    exudates = f"SELECT visit_number FROM lesion_measures WHERE eye = 'L' AND region = '{Region.HARD_EXUDATE}'"
+    assert sorted(rows(database, exudates)) == [(1,), (3,)]  # not the stranger's
+
+
+def test_visits_are_ordered_by_the_instant_and_dated_by_the_local_clock(database):
+    add_photo(database, "P1", "2025-01-01T23:00-08:00", 120)
+    add_photo(database, "P1", "2025-01-02T09:00+09:00", 130)
+    found = rows(database, "SELECT angle_deg, visit_date FROM visit_measures ORDER BY visit_number")
+    assert [(angle, str(day)) for angle, day in found] == [(130, "2025-01-02"), (120, "2025-01-01")]
+
+
+def test_a_photo_that_contradicts_its_header_is_listed_with_the_reason(database):
+    add_photo(database, "P1", "2025-01-01", None, eye=None, reason="It shows a right eye.")
+    assert rows(database, "SELECT eye, change, reason FROM visit_measures") == [
+        ("L", "not_comparable", "It shows a right eye.")
+    ]
+
+
+def test_issuers_keep_patients_apart_and_no_id_joins_nobody(database):
+    add_photo(database, "P1", "2024-01-01", 130, image={"issuer": "NORTH"})
+    add_photo(database, "P1", "2025-01-01", 110, image={"issuer": "SOUTH"})
+    add_photo(database, None, "2024-01-01", 100)
+    nameless = add_photo(database, None, "2025-01-01", 140)
+    assert sorted(rows(database, "SELECT issuer, change FROM visit_measures")) == [
+        ("NORTH", "baseline"),
+        ("SOUTH", "baseline"),
+    ]
+    with database.read() as session:
+        assert "no patient ID" in comparison_for(session, session.get_one(Result, nameless), compare).reason
+
+
+def test_a_report_compares_a_photo_with_earlier_visits_only(database):
+    ids = [
+        add_photo(database, "P1", f"{year}-01-01", angle, image={"sop_instance_uid": f"1.{year}"})
+        for year, angle in [(2021, 130), (2022, 127), (2023, 120), (2024, 140)]
+    ]
+    with database.read() as session:
+        first, third = (comparison_for(session, session.get_one(Result, ids[at]), compare) for at in (0, 2))
+    assert (first.change, first.prior_image) == ("baseline", None)
+    assert (third.change, third.change_from_baseline_deg, third.change_from_previous_deg) == ("narrowed", -10, -7)
+    assert (third.prior_image.sop_instance_uid, third.slope_deg_per_year) == ("1.2022", pytest.approx(-5, abs=0.01))
+
+
+def test_each_pair_is_registered_once(database):
+    for year in range(2020, 2025):
+        add_photo(database, "P1", f"{year}-01-01", 130)
+    with database.write() as session:
+        eyes.mark_patient_outdated(session, session.scalar(select(Patient.id)))
+    refresh_outdated(database, compare=lambda *_: pytest.fail("registered again"))
+    assert rows(database, select(func.count()).select_from(Comparison)) == [(4,)]
+    assert rows(database, select(Eye.side, Eye.visit_count)) == [("L", 5)]
+
+
+def test_deleting_a_patient_takes_every_row_about_them(database):
+    for year in (2024, 2025):
+        add_photo(database, "P1", f"{year}-01-01", 130, image={"wants_report": True})
+    with database.write() as session:
+        session.execute(delete(Patient))
+    filled = {table.name for table in Base.metadata.sorted_tables if rows(database, select(table).limit(1))}
+    assert filled == {Study.__tablename__, AuditEntry.__tablename__}
+    assert add_image(database) == 3  # an id is never used twice
+    assert rows(database, select(func.count()).select_from(Image)) == [(1,)]
+
+
+def test_the_docs_list_every_column_of_every_view(database):
+    sections = dict(re.findall(r"^### `(\w+)`\n(.*?)(?=^#)", DOCS(), re.MULTILINE | re.DOTALL))
+    inspector = inspect(database.engine)
+    assert set(sections) == set(inspector.get_view_names())
+    for view, section in sections.items():
+        listed = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)))
+        assert listed == [column["name"] for column in inspector.get_columns(view)]
+    assert {field.name for field in fields(Openness)} <= {
+        each["name"] for each in inspector.get_columns("image_measures")
+    }
+
+
+def test_the_documented_queries_give_the_right_answers(database):
+    year = datetime.now().astimezone().year
+    for patient, angles in {"P1": (130, 129, 118), "OLD": (130, 118), "STEADY": (130, 131, 130)}.items():
+        for years_ago, angle in zip((2, 1, 0), angles, strict=False):
+            add_photo(database, patient, f"{year - years_ago}-01-01", angle)
+    queries = re.findall(r"```sql\n(.*?);\n```", DOCS(), re.DOTALL)
+    narrowed, falling, history, exudates, audit = (rows(database, query) for query in queries)
+    assert [row[0] for row in narrowed] == ["P1"]
+    assert [row[0] for row in falling] == ["OLD", "P1"]
+    assert [row[2] for row in history] == [130, 129, 118]
+    assert len(exudates) == len(audit) == 3

@@ -1,0 +1,94 @@
+import threading
+
+import pytest
+from pydicom.uid import ComprehensiveSRStorage, ImplicitVRLittleEndian, SecondaryCaptureImageStorage
+from sqlalchemy import select, update
+
+from db.clock import now
+from db.models import AuditEntry, Delivery, Output
+from db.terms import Action, State
+from tests.support.daemon import Daemon
+from tests.support.pacs import OUTPUT_CLASSES, Pacs
+from tests.support.standin import photo
+
+
+@pytest.fixture(scope="module")
+def pacs():
+    with Pacs() as pacs:
+        yield pacs
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory, pacs):
+    with Daemon(tmp_path_factory.mktemp("delivery"), destinations=[pacs.address], network_timeout_seconds=5) as daemon:
+        yield daemon
+
+
+def waiting(daemon, *conditions):
+    return daemon.count(Delivery, Delivery.state == State.PENDING, *conditions)
+
+
+def test_a_backlog_goes_at_once_after_a_restart_on_one_association(daemon, pacs):
+    pacs.stop()
+    datasets = [photo(PatientID=f"DOWN{number}") for number in range(3)]
+    daemon.push(datasets)
+    daemon.wait_for(lambda: waiting(daemon, Delivery.failures > 0) == 9)
+    assert "9 × delivery to PACS, retrying" in (status := daemon.cli("status").stdout)
+    assert "Connection refused" in status
+    assert daemon.stop() == 0
+    with daemon.database.write() as session:
+        session.execute(update(Delivery).values(due_at=now().replace(year=2999)))
+    pacs.start()
+    daemon.start().wait_idle()
+    assert (len(pacs.stored), pacs.associations) == (9, 1)
+    assert daemon.count(AuditEntry, AuditEntry.action == Action.DELIVER) == 9
+
+
+@pytest.mark.parametrize("trouble", ["refuses", "aborts", "stalls"])
+def test_the_same_bytes_are_sent_until_they_are_accepted(daemon, pacs, trouble):
+    troubled, over = [], threading.Event()
+
+    def answer(event):
+        if troubled:
+            return 0
+        troubled.append(event.request.AffectedSOPInstanceUID)
+        if trouble == "aborts":
+            event.assoc.abort()
+        if trouble == "stalls":
+            over.wait(120)
+        return 0xA700
+
+    pacs.answer = answer
+    daemon.push(dataset := photo(PatientID=trouble))
+    daemon.wait_idle()
+    over.set()
+    assert [report.SOPInstanceUID for report in pacs.objects(about=dataset)] == troubled
+    first, second = pacs.offered[troubled[0]]
+    assert first == second
+
+
+@pytest.mark.parametrize("status", [0xB000, 0x0111])
+def test_a_warning_or_a_duplicate_counts_as_delivered(daemon, pacs, status):
+    pacs.answer = lambda event: status
+    daemon.push(photo(PatientID="WARNED"))
+    daemon.wait_idle()
+    assert not daemon.count(Delivery, Delivery.state != State.DONE)
+
+
+def test_each_destination_gets_what_it_takes_whatever_the_others_do(tmp_path):
+    down, old = Pacs(ae_title="DOWN"), Pacs([], ae_title="OLD")
+    old.entity.add_supported_context(ComprehensiveSRStorage, ImplicitVRLittleEndian)
+    old.entity.add_supported_context(SecondaryCaptureImageStorage, ImplicitVRLittleEndian)
+    with old, Daemon(tmp_path, destinations=[down.address, old.address]) as daemon:
+        daemon.push(photo())
+        aside = select(Output.kind).join(Delivery).where(Delivery.state == State.SET_ASIDE)
+        assert daemon.wait_for(lambda: daemon.rows(aside)) == [("segmentation",)]
+        assert {each.SOPClassUID for each in old.stored.values()} == set(OUTPUT_CLASSES[:2])
+        assert "It does not accept Segmentation Storage" in daemon.cli("status").stdout
+
+        old.stop()
+        old.entity.add_supported_context(OUTPUT_CLASSES[2])
+        old.start()
+        assert "delivery" in daemon.cli("retry").stdout
+        daemon.wait_for(lambda: len(old.stored) == 3)
+        assert waiting(daemon, Delivery.destination == "DOWN") == 3

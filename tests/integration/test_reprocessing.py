@@ -1,0 +1,66 @@
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import select
+
+from db.models import Image, Result, Run, Visit
+from db.terms import Priority, State
+from tests.support.daemon import Daemon
+from tests.support.pacs import Pacs
+from tests.support.standin import photo
+
+
+def window(hours_from_now):
+    start = datetime.now(UTC) + timedelta(hours=hours_from_now)
+    return f"{start:%H:%M}-{start + timedelta(hours=2):%H:%M}"
+
+
+def fingerprints(daemon):
+    current = select(Result.fingerprint).where(Result.superseded_at.is_(None)).order_by(Result.image_id)
+    return [each for (each,) in daemon.rows(current)]
+
+
+def test_an_upgrade_is_caught_up_at_night_and_only_a_material_difference_is_reported(tmp_path):
+    same = photo(130, "2023-01-01", PatientID="SAME")
+    moved = photo(130, "2023-01-01", PatientID="MOVED", behaviour="drift")
+    prior, live = (photo(130, day, PatientID="LIVE", behaviour="drift") for day in ("2023-01-01", "2025-01-01"))
+    settings = {"nightly": True, "nightly_window": window(6), "time_zone": "UTC", "outputs": ["sr"]}
+    with (
+        Pacs() as pacs,
+        Daemon(tmp_path, env={"STANDIN_VERSION": "1"}, destinations=[pacs.address], **settings) as daemon,
+    ):
+        daemon.push(same, moved, prior)
+        daemon.wait_idle()
+        daemon.stop()
+
+        daemon.env = {"STANDIN_VERSION": "2", "STANDIN_SHIFT": "20"}
+        daemon.start().push(live)
+        daemon.wait_idle()
+        assert fingerprints(daemon) == ["1", "1", "2", "2"]  # by day, only what the live image needs
+        latest = select(Visit.change, Visit.change_deg).join(Visit.result).filter_by(image_id=4)
+        assert daemon.rows(latest) == [("stable", 0)]
+        [report] = pacs.objects(about=live)
+        assert prior.SOPInstanceUID in {each.value for each in report.iterall() if each.VR == "UI"}
+        daemon.stop()
+
+        daemon.settings["nightly_window"] = window(-1)
+        daemon.start().wait_for(lambda: set(fingerprints(daemon)) == {"2"})
+        daemon.wait_idle()
+        assert (daemon.count(Result), len(pacs.objects(about=same))) == (7, 1)
+        first, correction = pacs.objects(about=moved)
+        named = correction.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
+        assert named.ReferencedSOPInstanceUID == first.SOPInstanceUID != correction.SOPInstanceUID
+
+
+def test_the_command_counts_chooses_and_waits(tmp_path):
+    with Daemon(tmp_path) as daemon:
+        daemon.push(photo(day="2023-01-01"), photo(day="2025-01-01"), photo(day="2025-01-01", PatientID="P2"))
+        daemon.wait_idle()
+        assert daemon.cli("reprocess", "--all", "--dry-run").stdout == "Would reprocess 3 images of 2 patients.\n"
+        assert daemon.count(Run) == 3
+        done = daemon.cli("reprocess", "--patient", "P1", "--since", "2024-01-01")
+        assert done.stdout == "Reprocessed 1 image of 1 patient.\n"
+        again = select(Image.id, Run.state).join(Run).where(Run.priority == Priority.BACKLOG)
+        assert daemon.rows(again) == [(2, State.DONE)]
+        for arguments, message in [([], "Choose images"), (["--patient", "P9"], "No patient has the ID 'P9'")]:
+            refused = daemon.cli("reprocess", *arguments)
+            assert refused.returncode == 1 and message in refused.stderr

@@ -1,0 +1,122 @@
+"""The seeded fault run: images are pushed while everything around them is broken, in an order drawn from a seed."""
+
+import random
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+from pydicom import dcmread
+from sqlalchemy import select
+
+from db.models import Delivery, Image, Output, Result, Run
+from db.terms import State
+from tests.support.daemon import Daemon
+from tests.support.pacs import OUTPUT_CLASSES, Pacs
+from tests.support.standin import photo
+from tests.support.wire import ABORT, Wire, data_of
+
+TIMEOUT = 5
+
+
+class FaultRun:
+    def __init__(self, folder, seed, images, kills, postgres=None):
+        self.random, self.postgres, self.pacs = random.Random(seed), postgres, Pacs()
+        self.datasets = [
+            photo(self.random.uniform(100, 140), f"{2000 + number % 25}-01-01", PatientID=f"P{number // 5}")
+            for number in range(images)
+        ]
+        others = [self.pacs_down, self.pacs_slow, self.pacs_refuses, self.sender_stalls, self.sender_aborts]
+        others += [self.database_restarts] if postgres else []
+        self.faults = [(self.kill_daemon, self.kill_worker)[number % 2] for number in range(kills)]
+        self.faults += others * max(1, kills // 10)
+        self.random.shuffle(self.faults)
+        self.daemon = Daemon(
+            folder,
+            env={"STANDIN_SECONDS": "0.05"},
+            destinations=[self.pacs.address],
+            database_url=postgres and postgres.new_database(),
+            network_timeout_seconds=TIMEOUT,
+        )
+        self.acknowledged = 0
+        self._stalled, self._answers = [], []
+        self.pacs.answer = lambda event: self._answers.pop()() if self._answers else 0
+
+    def run(self):
+        """How often each fault was made. Fails if anything acknowledged is lost, or anything is reported twice."""
+        with self.pacs, self.daemon:
+            for number, fault in enumerate(self.faults, 1):
+                self._round(fault, len(self.datasets) * number // len(self.faults))
+            for wire in self._stalled:
+                wire.close()
+            self.daemon.wait_idle(180 + len(self.datasets))
+            self._check()
+        return Counter(fault.__name__ for fault in self.faults)
+
+    def _round(self, fault, until):
+        """The fault comes during receipt, or a little later, during analysis, reporting or delivery."""
+        self.daemon.wait_ready()
+        sender = threading.Thread(target=self._send, args=(until,), daemon=True)
+        sender.start()
+        time.sleep(self.random.uniform(0, self.random.choice([0.05, 1.5])))
+        fault()
+        sender.join(180)
+        assert self.acknowledged == until
+
+    def _send(self, until):
+        """As a camera does: an image is sent again until it gets Success, and never after."""
+        while self.acknowledged < until:
+            with suppress(OSError), Wire(self.daemon.port) as wire:
+                for dataset in self.datasets[self.acknowledged : until]:
+                    if not wire.accepted or wire.store(dataset.SOPInstanceUID, data_of(dataset)) != 0:
+                        break
+                    self.acknowledged += 1
+            time.sleep(0.1)
+
+    def kill_daemon(self):
+        self.daemon.kill()
+        self.daemon.start()
+
+    def kill_worker(self):
+        with suppress(psutil.NoSuchProcess):
+            self.random.choice(self.daemon.wait_for(self.daemon.workers)).kill()
+
+    def database_restarts(self):
+        self.postgres.stop()
+        time.sleep(0.5)
+        self.postgres.start()
+
+    def pacs_down(self):
+        self.pacs.stop()
+        time.sleep(1)
+        self.pacs.start()
+
+    def pacs_slow(self):
+        """It stores the object, but answers too late."""
+        self._answers.append(lambda: time.sleep(TIMEOUT + 1) or 0)
+
+    def pacs_refuses(self):
+        self._answers.append(lambda: 0xA700)
+
+    def sender_stalls(self):
+        self._stalled.append(wire := Wire(self.daemon.port))
+        wire.begin("1.2.3", data_of(photo())[:1000])
+
+    def sender_aborts(self):
+        self.sender_stalls()
+        self._stalled[-1].socket.sendall(ABORT)
+
+    def _check(self):
+        daemon, total = self.daemon, len(self.datasets)
+        stored = dict(daemon.rows(select(Image.sop_instance_uid, Image.sha256)))
+        assert daemon.count(Image) == daemon.count(Result) == daemon.count(Run, Run.state == State.DONE) == total
+        for dataset in self.datasets:
+            sha256 = stored[dataset.SOPInstanceUID]
+            assert dcmread(daemon.data_dir / f"images/{sha256[:2]}/{sha256}.dcm") == dataset
+        reported = Counter((each.StudyInstanceUID, each.SOPClassUID) for each in self.pacs.stored.values())
+        assert reported == {(each.StudyInstanceUID, kind): 1 for each in self.datasets for kind in OUTPUT_CLASSES}
+        assert all(len(set(attempts)) == 1 for attempts in self.pacs.offered.values())
+        assert daemon.count(Delivery, Delivery.state == State.DONE) == len(self.pacs.offered) == 3 * total
+        assert len(list((daemon.data_dir / "outputs").rglob("*.dcm"))) == daemon.count(Output)
+        daemon.wait_for(lambda: not list((daemon.data_dir / "incoming").iterdir()))
