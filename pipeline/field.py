@@ -9,7 +9,7 @@ from pipeline import geometry
 from pipeline.arrays import Affine, Mask, Pixels, Points
 
 _SEARCH_SIDE = 320
-_RIM = 0.012  # share of the diameter left out: the rim is blurred, and often carries a notch or a flare
+_RIM = 0.008  # share of the diameter left out: the rim is blurred, and often carries a notch or a flare
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,12 @@ from pipeline.field import Field, find_field
 _HELD_OUT_ONE_IN = {
     "deepdrid": 2,
     "fa-diagnosis": 5,
-    "fa-isfahan": 1,
+    "fa-isfahan": 2,  # its terms are unknown: the other half sets one threshold, and trains no weights
     "fa-nonperfusion": 4,
     "idrid": 5,
     "idrid-lesions": 5,
     "infants": 4,
-    "octa-faz": 5,
+    "octa-faz": 4,
     "ridb": 1,
 }
 

@@ -1,0 +1,146 @@
+"""The pipeline's entry: a batch of photos in, a result for each out."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+import cv2
+import numpy as np
+import torch
+
+from pipeline import geometry, kinds
+from pipeline.arcade import frame, gradability
+from pipeline.arcade.frame import VesselMaps
+from pipeline.arcade.landmarks import landmark_views, read_landmarks
+from pipeline.arcade.measure import frame_of, locate, measure_arcade
+from pipeline.arcade.published import PublishedArcade
+from pipeline.arrays import Mask
+from pipeline.field import find_field
+from pipeline.networks.runner import Runner, choose_device
+from pipeline.networks.segmenter import ANGIOGRAMS, LANDMARKS, LESIONS, VESSELS
+from pipeline.photo import Photo
+from pipeline.results import Result
+from pipeline.retinopathy.evidence import working_view
+from pipeline.retinopathy.measure import Reading, add_retinopathy
+from pipeline.scene import Scene
+from pipeline.terms import Kind, Method, Options, Status
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+_MOST_AT_ONCE = 16  # photos whose maps are in memory together
+
+
+class Analyser:
+    """Holds the networks. `device` None means CUDA where there is one; `threads` None means torch's choice."""
+
+    def __init__(self, device: str | None = None, threads: int | None = None) -> None:
+        self.device = choose_device(device)
+        if threads:
+            torch.set_num_threads(threads)
+        cv2.setNumThreads(1)  # photos run side by side instead
+        self._pool = ThreadPoolExecutor(torch.get_num_threads(), "analyse")
+        self._landmarks, self._vessels = Runner(LANDMARKS, self.device), Runner(VESSELS, self.device)
+        self._lesions, self._angiograms = Runner(LESIONS, self.device), Runner(ANGIOGRAMS, self.device)
+
+    @cached_property
+    def _published(self) -> PublishedArcade:
+        return PublishedArcade(self.device)
+
+    def warm_up(self) -> None:
+        """Compiles the loops and the kernels, so that the first real photo is as quick as the rest."""
+        from skimage.data import retina
+
+        pixels = retina()
+        self.analyse([Photo(pixels, geometry.size_of(pixels))], Options())
+
+    def analyse(self, photos: Sequence[Photo], options: Options) -> list[Result]:
+        """A photo's result does not depend on the others in the batch."""
+        starts = range(0, len(photos), _MOST_AT_ONCE)
+        return [result for start in starts for result in self._analyse(photos[start : start + _MOST_AT_ONCE], options)]
+
+    def _analyse(self, photos: Sequence[Photo], options: Options) -> list[Result]:
+        seconds: dict[str, float] = {}
+
+        @contextmanager
+        def stage(name: str) -> Iterator[None]:
+            began = time.perf_counter()
+            yield
+            seconds[name] = (time.perf_counter() - began) / len(photos)
+
+        results = {i: refusal for i, photo in enumerate(photos) if (refusal := kinds.refuse_small(photo.size))}
+        scenes: dict[int, Scene] = {}
+        with stage("landmarks"):
+            waiting = [i for i in range(len(photos)) if i not in results]
+            for i, (scene, result) in zip(waiting, self.survey([photos[i] for i in waiting]), strict=True):
+                results[i] = result
+                if scene:
+                    scenes[i] = scene
+        with stage("vessels"):
+            colour = [i for i in scenes if results[i].kind is Kind.COLOUR]
+            maps = dict(zip(colour, self.read_vessels([scenes[i] for i in colour]), strict=True))
+        with stage("arcade"):
+            for i in colour:
+                if reason := gradability.check_clarity(maps[i]):
+                    photo = scenes.pop(i).photo  # nor could lesions be ruled out
+                    results[i] = Result(Status.UNGRADABLE, reason, Kind.COLOUR, photo.size, photo.eye)
+            clear = [i for i in colour if i in scenes]
+            measured = self._each(lambda i: self._arcade(scenes[i], results[i], maps[i], options.method), clear)
+            results |= zip(clear, measured, strict=True)
+        with stage("lesions"):
+            readings = self.read_lesions([(scene, results[i].kind or Kind.COLOUR) for i, scene in scenes.items()])
+
+        def finish(pair: tuple[int, Reading]) -> Result:
+            i, reading = pair
+            published = options.method is Method.REGION_GROWING and i in maps
+            return add_retinopathy(results[i], reading, options, _vessels_in(reading, maps[i]) if published else None)
+
+        with stage("regions"):
+            results |= zip(scenes, self._each(finish, zip(scenes, readings, strict=True)), strict=True)
+        return [replace(results[i], seconds=seconds) for i in range(len(photos))]
+
+    def _each(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+        return list(self._pool.map(work, items))
+
+    def survey(self, photos: Sequence[Photo]) -> list[tuple[Scene | None, Result]]:
+        """Each photo's field, kind and landmarks. There is no scene where the result is already final."""
+        fields = self._each(lambda photo: find_field(photo.pixels), photos)
+        views = self._each(lambda pair: landmark_views(pair[0].pixels, pair[1]), zip(photos, fields, strict=True))
+        outputs = self._landmarks([view for pair in views for view in pair])
+        surveyed: list[tuple[Scene | None, Result]] = []
+        for i, (photo, field) in enumerate(zip(photos, fields, strict=True)):
+            scene = Scene(photo, field, read_landmarks(outputs[2 * i : 2 * i + 2], field))
+            kind = kinds.kind_or_refusal(photo.kind, scene.landmarks.picture, views[i][0])
+            if isinstance(kind, Result):
+                surveyed.append((None, replace(kind, size=photo.size, eye=photo.eye)))
+            else:
+                surveyed.append((scene, locate(scene, kind)))
+        return surveyed
+
+    def read_vessels(self, scenes: Sequence[Scene]) -> list[VesselMaps]:
+        views = self._each(lambda scene: scene.view(frame_of(scene), frame.SIZE), scenes)
+        outputs = zip(self._vessels(views), views, strict=True)
+        return self._each(lambda pair: frame.read_vessels(pair[0][0], pair[1]), outputs)
+
+    def read_lesions(self, scenes: Sequence[tuple[Scene, Kind]]) -> list[Reading]:
+        views = self._each(lambda pair: working_view(*pair), scenes)
+        readings = {}
+        for runner, colour in ((self._lesions, True), (self._angiograms, False)):
+            chosen = [i for i, (_, kind) in enumerate(scenes) if (kind is Kind.COLOUR) == colour]
+            for i, (logits, _) in zip(chosen, runner([views[i][0] for i in chosen]), strict=True):
+                readings[i] = Reading(*scenes[i], *views[i], logits)
+        return [readings[i] for i in range(len(scenes))]
+
+    def _arcade(self, scene: Scene, located: Result, maps: VesselMaps, method: Method) -> Result:
+        if method not in (Method.SPLINE, Method.JACOBI):
+            return measure_arcade(scene, located, maps)
+        model = self._published.fit(method, scene.photo.pixels, scene.field, scene.photo.size)
+        return measure_arcade(scene, located, maps, {method.value: model} if model else {})
+
+
+def _vessels_in(reading: Reading, maps: VesselMaps) -> Mask:
+    to_view = geometry.compose(reading.to_view, geometry.invert(frame_of(reading.scene)))
+    return np.asarray(cv2.warpAffine(maps.vessel, to_view, geometry.size_of(reading.view)) > 0.3)

@@ -1,0 +1,133 @@
+"""Follows the strongest vessel outwards from the disc, above or below the fovea.
+
+The frame is unrolled about the disc into rings and bearings, and dynamic programming finds the best smooth path
+across the rings. That weighs a branch's whole course, bridges crossings and faint stretches, and also yields the
+best rival path, which says how sure the choice is.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from pipeline import geometry
+from pipeline.arcade import frame
+from pipeline.arrays import Map, Mask, Points, Values
+from pipeline.compiled import compiled_loosely
+from pipeline.results import ANGLE_RADIUS
+
+SUPERIOR, INFERIOR = -1, 1
+
+# Rings grow geometrically, so that one slope is the same heading on every ring.
+_RADII = np.exp(np.arange(np.log(0.11), np.log(1.7), 0.018))
+_BEARINGS = np.arange(np.radians(8), np.radians(165), 0.006)
+_CIRCLE = int(np.abs(_RADII - ANGLE_RADIUS).argmin())
+_STEEPEST = 8  # bearings per ring
+_SHARPEST = 3  # change of slope per ring
+_BEND_COST = 0.1
+_RIVAL_APART = np.radians(5)
+_BARE = 0.06  # strength of bare retina: sets the price of a gap
+_UNSEEN = 0.33  # strength assumed beyond the camera's field
+_COURSE_WEIGHT = 0.07
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    line: Points  # in the frame, from the disc outwards
+    lead: float  # over the best path that crosses the headline circle elsewhere
+
+
+@cache
+def _grid(half: int) -> tuple[Map, Map]:
+    x = frame.DISC[0] + frame.D * _RADII[:, None] * np.cos(_BEARINGS)
+    y = frame.DISC[1] + frame.D * _RADII[:, None] * np.sin(_BEARINGS) * half
+    return x.astype(np.float32), y.astype(np.float32)
+
+
+@cache
+def _course() -> tuple[Map, Map]:
+    """What each ring counts for, and the cost of straying from the course that arcades take."""
+    weight = np.interp(_RADII, [0.14, 0.3, 0.6, 1.1, 1.7], [0.25, 0.6, 1, 0.7, 0.4])[:, None]
+    usual = np.interp(_RADII, [0.14, 0.4, 0.75, 1.2, 1.7], [100, 78, 62, 46, 34])[:, None]
+    spread = np.interp(_RADII, [0.14, 0.4, 0.75, 1.7], [35, 20, 14, 12])[:, None]
+    return weight.astype(np.float32), (_COURSE_WEIGHT * ((np.degrees(_BEARINGS) - usual) / spread) ** 2).astype("f4")
+
+
+@compiled_loosely
+def _best_paths(reward: Map, bend_costs: Values) -> Values:
+    """The score of the best path from the first ring to each (ring, slope, bearing)."""
+    rings, bearings = reward.shape
+    slopes = 2 * _STEEPEST + 1
+    best = np.full((rings, slopes, bearings), -1e6, np.float32)
+    best[0] = reward[0]
+    for ring in range(1, rings):
+        for slope in range(slopes):
+            shift = slope - _STEEPEST
+            low, high = max(0, shift), bearings + min(0, shift)
+            here, gain = best[ring, slope, low:high], reward[ring, low:high]
+            for before in range(max(0, slope - _SHARPEST), min(slopes, slope + _SHARPEST + 1)):
+                there, cost = best[ring - 1, before, low - shift : high - shift], bend_costs[slope, before]
+                for bearing in range(high - low):
+                    here[bearing] = max(here[bearing], there[bearing] + gain[bearing] - cost)
+    return best
+
+
+@cache
+def _bend_costs() -> Values:
+    slopes = np.arange(-_STEEPEST, _STEEPEST + 1)
+    headings = np.arctan(slopes / 3) * 3
+    costs = _BEND_COST * np.abs(headings[:, None] - headings) ** 1.5 + 0.002 * slopes[:, None] ** 2
+    return np.where(np.abs(slopes[:, None] - slopes) > _SHARPEST, 1e6, costs).astype(np.float32)
+
+
+def strength_of(vessels: Map, inside: Mask) -> Map:
+    """High along the middle of a wide vessel: blurring turns width into height."""
+    strength = cv2.GaussianBlur(vessels, (0, 0), 2.6) * (0.5 + 0.5 * cv2.GaussianBlur(vessels, (0, 0), 0.8))
+    return np.where(inside, strength + np.float32(_BARE), np.float32(_UNSEEN))
+
+
+def follow(strength: Map, half: int) -> Trace:
+    x, y = _grid(half)
+    weight, straying = _course()
+    reward = weight * (np.log(cv2.remap(strength, x, y, cv2.INTER_LINEAR, borderValue=_UNSEEN)) - straying)
+    costs = _bend_costs()
+    outwards = _best_paths(reward, costs)
+    slope, bearing = np.unravel_index(outwards[-1].argmax(), outwards.shape[1:])
+    path = [bearing]
+    for ring in range(len(_RADII) - 2, -1, -1):
+        bearing -= slope - _STEEPEST
+        slope = (outwards[ring, :, bearing] - costs[slope]).argmax()
+        path.append(bearing)
+    path.reverse()
+    inwards = _best_paths(np.ascontiguousarray(reward[: _CIRCLE - 1 : -1]), costs)[-1, ::-1]
+    through = (outwards[_CIRCLE] + inwards).max(axis=0) - reward[_CIRCLE]
+    rivals = np.abs(_BEARINGS - _BEARINGS[path[_CIRCLE]]) > _RIVAL_APART
+    rings = np.arange(len(_RADII))
+    return Trace(np.column_stack([x[rings, path], y[rings, path]]), float(through.max() - through[rivals].max()))
+
+
+def sample(values: Map, points: Points) -> Values:
+    """A map's values at points of shape (n, 2) or (n, m, 2); zero beyond it."""
+    grid = points.reshape(len(points), -1, 2).astype(np.float32)
+    return cv2.remap(values, grid, None, cv2.INTER_LINEAR).reshape(points.shape[:-1])  # type: ignore[call-overload]
+
+
+def across(line: Points, offsets: Values) -> Points:
+    """(n, offsets, 2): points on the normal at each point of the line."""
+    tangents = gaussian_filter1d(np.gradient(line, axis=0), 2, axis=0, mode="nearest")
+    normals = tangents[:, ::-1] * [1, -1] / (np.linalg.norm(tangents, axis=1, keepdims=True) + 1e-9)
+    return np.asarray(line[:, None] + normals[:, None] * offsets[:, None])
+
+
+def centre_on(vessels: Map, line: Points) -> Points:
+    """Moves a path onto the vessel's centre line, a point every 2 px."""
+    offsets = np.arange(-5.0, 6)
+    for _ in range(2):
+        line = geometry.resample(line, 2)
+        points = across(line, offsets)
+        weights = sample(vessels, points) ** 2 * np.exp(-((offsets / 4.5) ** 2)) + 0.01
+        centres = (points * weights[..., None]).sum(axis=1) / weights.sum(axis=1, keepdims=True)
+        line = gaussian_filter1d(centres, 1, axis=0, mode="nearest")
+    return line

@@ -1,0 +1,104 @@
+"""Trains the angiogram network: the avascular zone, non-perfusion and hyperfluorescence.
+
+No public set outlines hyperfluorescence, so that map learns from spots and leaks drawn onto healthy angiograms.
+"""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional as F
+
+from pipeline.arrays import Map, Mask, Pixels, Points, Values
+from pipeline.networks.segmenter import ANGIOGRAMS, LESION_BIAS
+from training import augment, counter_examples
+from training.datasets import training_part
+from training.loop import command_line, train
+
+PATCH = 192
+SIDE = 512
+
+
+def draw_hyperfluorescence(rng: Generator, grey: Map) -> Mask:
+    """Adds microaneurysms and leaks, no brighter than dye in a vessel, and returns where they are."""
+    added = np.zeros_like(grey)
+    radii = [augment.log_uniform(rng, 1.1, 3.2) for _ in range(rng.integers(1, 25))]
+    radii += [augment.log_uniform(rng, 5, 22) for _ in range(rng.poisson(0.4))]
+    outlined = np.zeros(grey.shape, bool)
+    for radius in radii:
+        spot = augment.blob(
+            grey.shape, rng.uniform(0, PATCH, 2), radius * rng.uniform(0.85, 1.15, 2), rng.uniform(1, 1.6)
+        )
+        if radius > 4:
+            spot *= (1 + 0.25 * augment.clouds(rng, grey.shape, 24)).clip(0, 1.3)
+        added = np.maximum(added, spot * np.float32(rng.uniform(0.35 if radius < 4 else 0.7, 1.15)))
+        outlined |= spot > 0.35
+    dye = max(float(np.percentile(grey, 99)), 1.5 * float(np.median(grey)))
+    grey += added * (dye - grey).clip(0)
+    return outlined
+
+
+class Patches:
+    def __init__(self, data: Path) -> None:
+        self.scans = [s.square(384, ("faz",))[:2] for s in training_part(data / "octa-faz")]
+        self.occluded = [s.square(SIDE, ("nonperfusion",))[:2] for s in training_part(data / "fa-nonperfusion")]
+        self.healthy = [
+            s.square(SIDE)[0] for s in training_part(data / "fa-diagnosis") if s.row["diagnosis"] == "normal"
+        ]
+        self.photos = [s.square(SIDE)[0] for s in training_part(data / "hrf") if s.row["diagnosis"] == "h"]
+        self.photos += [s.square(SIDE)[0] for s in training_part(data / "idrid") if s.row["grade"] == "0"][:40]
+
+    def __call__(self, rng: Generator) -> tuple[Values, ...]:
+        targets = np.zeros((3, PATCH, PATCH), np.float32)
+        centre, scale = rng.uniform(0.15, 0.85, 2) * SIDE, augment.log_uniform(rng, 0.75, 1.35)
+        if (choice := rng.random()) < 0.3:
+            view, labels = self.scans[rng.integers(len(self.scans))]
+            scale = augment.log_uniform(rng, 0.33, 0.95)  # down to the zone's size on a 6 mm scan
+            grey, inside, targets[0] = self.cut(rng, view, labels, rng.normal(192, 22 / scale, 2), scale)
+            known = [1, 0, 0]
+        elif choice < 0.65:
+            view, labels = self.occluded[rng.integers(len(self.occluded))]
+            if rng.random() < 0.4:
+                centre = rng.choice(np.argwhere(labels[..., 0] > 127))[::-1] + rng.normal(0, 30, 2)
+            grey, inside, targets[1] = self.cut(rng, view, labels, centre, scale)
+            known = [0, 1, 0]
+        else:
+            views = self.healthy if choice < 0.87 else self.photos
+            view = views[rng.integers(len(views))]
+            grey, inside, _ = self.cut(rng, view, view, centre, scale)
+            if views is self.photos:
+                grey = counter_examples.as_angiogram(rng, np.dstack([grey] * 3))[..., 0].copy()
+            if rng.random() < 0.75:
+                targets[2] = draw_hyperfluorescence(rng, grey) & inside
+            known = [0, 1, 1]
+        # Film-like cameras compress the bright end, scanning lasers do not.
+        grey = grey.clip(1e-3, 1) ** np.float32(augment.log_uniform(rng, 0.4, 1.3))
+        grey += rng.standard_normal(grey.shape, np.float32) * np.float32(0.03 * rng.random() ** 2)
+        image = np.dstack([grey * np.float32(0.8)] * 3)
+        if rng.random() < 0.05:
+            augment.add_text(rng, image)
+        view = augment.another_camera(rng, image, inside, 0.4)
+        return np.dstack([view[..., 1]] * 3), targets, np.array(known, np.float32)
+
+    @staticmethod
+    def cut(rng: Generator, view: Pixels, labels: Pixels, centre: Points, scale: float) -> tuple[Map, Mask, Map]:
+        affine = augment.random_placement(rng, centre, PATCH, scale)
+        if scale < 0.7:
+            view = cv2.GaussianBlur(view, (0, 0), 0.35 / scale) * (view > 0)
+        patch, inside = augment.crop(view, affine, (PATCH, PATCH))
+        label = cv2.warpAffine(labels[..., 0], affine, (PATCH, PATCH)) * inside
+        return augment.as_float(patch[..., 1]), inside, augment.as_float(label)
+
+
+def loss(maps: Tensor, _classes: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    logits, weight = maps - LESION_BIAS, known[..., None, None]
+    found = logits.sigmoid() * weight
+    dice = (2 * (found * truth).sum((0, 2, 3)) + 50) / ((found + truth).sum((0, 2, 3)) + 50)
+    return 5 * F.binary_cross_entropy_with_logits(logits, truth, weight) + (1 - dice).mean()
+
+
+if __name__ == "__main__":
+    arguments = command_line(__doc__, steps=3000).parse_args()
+    train(ANGIOGRAMS, Patches(arguments.data), loss, 8, arguments)
