@@ -21,6 +21,7 @@ from pipeline.arrays import Pixels, Values
 _TRUNCATED = "The file is truncated: part of the picture is missing. Export or send it again."
 _CONTRADICTION = "The pixel data do not match the size in the header. Export the picture again."
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+_ITEM_TAG = b"\xfe\xff\x00\xe0"
 
 
 class DicomFrames:
@@ -46,7 +47,9 @@ class DicomFrames:
         start = 8 if header.original_encoding[0] else 12
         (length,) = struct.unpack_from(f"{order}I", file.rest, start - 4)
         self._data = file.rest[start:] if length == _UNDEFINED_LENGTH else file.rest[start:][:length]
-        self._encapsulated = BytesIO(self._data) if length == _UNDEFINED_LENGTH else None
+        # Some senders state the length of compressed pixels, against the standard.
+        in_items = length == _UNDEFINED_LENGTH or (file.syntax not in syntaxes.NATIVE and self._data[:4] == _ITEM_TAG)
+        self._encapsulated = BytesIO(self._data) if in_items else None
 
     def best(self) -> tuple[Pixels, int | None]:
         """The frame to analyse, and its number from 1 if there was a choice."""

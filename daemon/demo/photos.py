@@ -67,5 +67,7 @@ def wrap(
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.UID(syntax)
     if "PixelData" in dataset:
-        dataset["PixelData"].VR = "OB" if bits == 8 or uid.UID(syntax).is_compressed else "OW"
+        element = dataset["PixelData"]
+        element.is_undefined_length = uid.UID(syntax).is_compressed
+        element.VR = "OB" if bits == 8 or element.is_undefined_length else "OW"
     return dataset

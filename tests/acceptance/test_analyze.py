@@ -98,7 +98,7 @@ def test_the_table_of_one_file_shows_the_angle_that_the_batch_gave(batch, folder
 
 
 def test_a_method_with_seeds_runs_and_a_missing_file_is_reported(batch, folder):
-    seeded = ("--method", "region-growing", "--seed", "128,363", "--growth-rule", "grey-levels")
+    seeded = ("--method", "region-growing", "--seed", "402,397", "--growth-rule", "grey-levels")
     run = analyze(folder / "gone.jpg", folder / "a/eye.png", "--json", *seeded)
     missing, line = lines_of(run)
     assert run.returncode == 1

@@ -78,6 +78,12 @@ def deep(pixels, bits=16):
     return np.rint(pixels * ((2**bits - 1) / 255)).astype(np.uint16)
 
 
+def with_stated_length(data):
+    """Compressed pixels as pynetdicom sends them from a data set that was never saved."""
+    front, tag, items = data.partition(b"\xe0\x7f\x10\x00OB\x00\x00\xff\xff\xff\xff")
+    return front + tag[:8] + (len(items) - 8).to_bytes(4, "little") + items[:-8]
+
+
 def _jpeg(pixels, **options):
     return [saved(pixels, "JPEG", quality=95, **options)]
 
@@ -113,6 +119,7 @@ VARIANTS = {
     "palette": palette,
     "JPEG": lambda p: compressed(p, _jpeg(p)),
     "JPEG in fragments": lambda p: compressed(p, _jpeg(p), fragments=5),
+    "JPEG with a stated length": lambda p: with_stated_length(compressed(p, _jpeg(p))),
     "JPEG progressive": lambda p: compressed(p, _jpeg(p, progressive=True)),
     "JPEG labelled planar": lambda p: compressed(p, _jpeg(p), PlanarConfiguration=1),
     "JPEG labelled RGB": lambda p: compressed(p, _jpeg(p), colours="RGB"),
