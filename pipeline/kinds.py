@@ -8,6 +8,7 @@ from pipeline.results import Result
 from pipeline.terms import Kind, Status
 
 _LEAST_COLOUR = 0.06  # the spread between a pixel's channels, as a share of the brightest
+_LEAST_RANGE = 8  # grey levels: any less is a blank frame
 _LEAST_SIDE = 200
 
 
@@ -26,6 +27,8 @@ def kind_or_refusal(stated: Kind | None, picture: Picture, view: Pixels) -> Kind
     coloured = np.ptp(lit, axis=1).sum() > _LEAST_COLOUR * brightest.sum()
     red, _, blue = lit.mean(axis=0)
 
+    if np.ptp(np.percentile(brightest, [5, 95])) < _LEAST_RANGE and not coloured:
+        picture = Picture.OTHER
     if stated is Kind.OTHER:
         return _unsupported("The header marks this as a kind of picture that is not analysed.")
     if stated is Kind.OCTA and not (coloured and picture is Picture.RETINA):

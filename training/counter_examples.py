@@ -47,7 +47,7 @@ def no_retina(rng: Generator, pictures: list[Pixels], side: int) -> Values:
         return drawn_outer_eye(rng, side)
     if choice < 0.5:
         grain = augment.clouds(rng, (side, side), int(augment.log_uniform(rng, 3, side)))
-        image = np.dstack([0.5 + grain * augment.log_uniform(rng, 0.01, 0.3)] * 3)
+        image = np.dstack([0.5 + grain * augment.log_uniform(rng, 0.001, 0.3)] * 3)
     else:
         picture = pictures[rng.integers(len(pictures))]
         centre = rng.uniform(0.25, 0.75, 2) * picture.shape[1::-1]

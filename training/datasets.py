@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arrays import Affine, Pixels, Points
+from pipeline.arrays import Affine, Pixels, Points, Values
 from pipeline.field import Field, find_field
 
 # One patient in this many is held out. 1 holds out the whole set; sets not named are all for training.
@@ -89,3 +89,17 @@ def training_part(folder: Path) -> list[Sample]:
 
 def held_out_part(folder: Path) -> list[Sample]:
     return [sample for sample in read_set(folder) if sample.held_out]
+
+
+def recurring_in(samples: list[Sample], others: list[Sample]) -> set[str]:
+    """The names of the samples that are the same photo as one of the others, at whatever size."""
+
+    def details(group: list[Sample]) -> Values:
+        small = [
+            cv2.resize(s.pixels()[..., 1], (96, 64), interpolation=cv2.INTER_AREA).astype(np.float32) for s in group
+        ]
+        rows = np.array([(each - cv2.GaussianBlur(each, (0, 0), 2))[8:-8, 24:-24].ravel() for each in small])
+        return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+    likeness = (details(samples) @ details(others).T).max(axis=1)
+    return {sample.name for sample, value in zip(samples, likeness, strict=True) if value > 0.9}

@@ -15,6 +15,7 @@ SIDE = 256
 CELL = 4
 VECTOR_UNIT = 32  # pixels, for the maps that point from the disc to the fovea
 _VESSELS_REACH = 0.35  # in D: how far the fovea may lie from where the vessels point
+_MOST_DOUBT = 0.25  # that a picture is of a retina at all
 _NEAR = 3  # cells: belief this close to the peak counts as belief in it
 
 
@@ -68,7 +69,8 @@ def read_landmarks(outputs: list[tuple[Values, Values]], field: Field) -> Landma
     disc, fovea, by_vessels = geometry.apply(
         geometry.invert(field.to_square(SIDE)), np.array([disc, fovea, disc + vector])
     )
-    picture = Picture(int((classes + mirrored_classes)[:-2].argmax()))
+    kinds = softmax((classes + mirrored_classes)[:-2] / 2)
+    picture = Picture.OTHER if kinds[Picture.OTHER.value] > _MOST_DOUBT else Picture(int(kinds.argmax()))
     return Landmarks(picture, disc, float(disc_weights.sum()), fovea, belief, by_vessels, doubt)
 
 

@@ -1,0 +1,89 @@
+"""Outlines against the graders', pooled at each image's own size, and the prompt for review against the diagnosis."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from benchmarks.overlap import Overlap
+from benchmarks.samples import Bench, share
+from daemon.decoding.files import decode
+from pipeline import geometry
+from pipeline.arrays import Mask
+from pipeline.results import Result
+from pipeline.retinopathy.evidence import read_evidence
+from pipeline.terms import Method, Region
+from training.datasets import Sample, recurring_in, training_part
+
+OUTLINED = {
+    "idrid-lesions": (Region.HARD_EXUDATE, Region.HAEMORRHAGE, Region.SOFT_EXUDATE, Region.MICROANEURYSM),
+    "octa-faz": (Region.FAZ,),
+    "fa-nonperfusion": (Region.NONPERFUSION,),
+}
+
+
+def _masks(result: Result) -> dict[Region, Mask]:
+    if result.retinopathy is None or result.size is None:
+        return {}
+    return {region: lesions.mask(result.size) for region, lesions in result.retinopathy.regions.items()}
+
+
+def _network_alone(bench: Bench, sample: Sample) -> dict[Region, Mask]:
+    """Every pixel more likely a lesion than not."""
+    photo = decode(sample.path.read_bytes()).photo
+    assert photo is not None
+    ((scene, result),) = bench.analyser.survey([photo])
+    if scene is None or result.kind is None:
+        return {}
+    (reading,) = bench.analyser.read_lesions([(scene, result.kind)])
+    to_image = scene.view_to_image(reading.to_view)
+    evidence = read_evidence(reading.logits, result.kind)
+    return {region: cv2.warpAffine(values, to_image, photo.size) > 0 for region, values in evidence.items()}
+
+
+def _ways(bench: Bench, sample: Sample) -> Iterator[tuple[str, dict[Region, Mask]]]:
+    yield "the paper's method", _masks(bench.analyse(sample, Method.REGION_GROWING))
+    yield "network alone", _network_alone(bench, sample)
+    yield "both (default)", _masks(bench.analyse(sample))
+
+
+def outlines(bench: Bench, name: str) -> None:
+    totals: dict[tuple[Region, str], Overlap] = defaultdict(Overlap)
+    samples = bench.samples(name)
+    for sample in samples:
+        nothing = np.zeros(geometry.size_of(sample.pixels())[::-1], bool)
+        truths = {region: sample.label(region) > 127 if sample.has(region) else nothing for region in OUTLINED[name]}
+        for way, masks in _ways(bench, sample):
+            for region, truth in truths.items():
+                totals[region, way] += Overlap.of(masks.get(region, nothing), truth)
+    names = list(Overlap().measures())
+    print(f"\n| {name}, {len(samples)} images | {' | '.join(names)} |\n{'|---' * (len(names) + 1)}|")
+    for (region, way), overlap in sorted(totals.items(), key=lambda item: item[0][0]):
+        print(f"| {region}, {way} | {' | '.join(f'{value:.3f}' for value in overlap.measures().values())} |")
+
+
+def screening(bench: Bench) -> None:
+    """A picture without a score counts against either figure."""
+
+    def verdicts(samples: list[Sample], wanted: bool) -> str:
+        findings = (bench.analyse(sample).retinopathy for sample in samples)
+        return share(found and found.suspected is wanted for found in findings)
+
+    graded = {name: bench.samples(name) for name in ("idrid", "deepdrid")}
+    seen = recurring_in(graded["idrid"], training_part(bench.data / "idrid-lesions"))
+    for name, samples in graded.items():
+        diseased = [s for s in samples if int(s.row["grade"]) >= 2 and s.name not in seen]
+        healthy = [s for s in samples if s.row["grade"] == "0"]
+        print(f"{name}: sensitivity {verdicts(diseased, True)}, specificity {verdicts(healthy, False)}")
+    for name in ("fa-isfahan", "fa-diagnosis"):
+        diseased = [s for s in bench.samples(name) if s.row["diagnosis"].startswith("dr")]
+        healthy = [s for s in bench.samples(name) if s.row["diagnosis"] == "normal"]
+        print(f"{name}: sensitivity {verdicts(diseased, True)}, specificity {verdicts(healthy, False)}")
+    print(f"ridb, healthy eyes from another camera: specificity {verdicts(bench.samples('ridb'), False)}")
+
+
+if __name__ == "__main__":
+    bench = Bench(__doc__, [*OUTLINED, "screening"])
+    for part in bench.parts:
+        screening(bench) if part == "screening" else outlines(bench, part)

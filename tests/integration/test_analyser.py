@@ -1,0 +1,213 @@
+"""The shipped weights on scikit-image's photo of a healthy left eye, and on pictures made from it."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from skimage import data
+
+from benchmarks.robustness import turned
+from daemon.demo.warp import narrow
+from pipeline import geometry
+from pipeline.analyser import Analyser
+from pipeline.networks.runner import Runner
+from pipeline.networks.segmenter import ANGIOGRAMS, LANDMARKS, LESIONS, VESSELS
+from pipeline.photo import Photo
+from pipeline.registration import compare
+from pipeline.terms import Eye, Kind, Method, Options, Region, Status
+from training import augment
+from training.counter_examples import as_angiogram, drawn_outer_eye
+
+RETINA = cv2.resize(data.retina(), (706, 706), interpolation=cv2.INTER_AREA)
+
+
+@pytest.fixture(scope="module")
+def analyser():
+    return Analyser("cpu")
+
+
+@pytest.fixture(scope="module")
+def analyse(analyser):
+    def run(pixels, method=Method.DEFAULT, size=None, **header):
+        return analyser.analyse([Photo(pixels, size or geometry.size_of(pixels), **header)], Options(method))[0]
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def plain(analyse):
+    return analyse(RETINA)
+
+
+def test_a_healthy_left_eye(plain):
+    assert (plain.status, plain.kind, plain.eye) == (Status.MEASURED, Kind.COLOUR, Eye.LEFT)
+    assert plain.disc == pytest.approx([105, 325], abs=8)
+    assert plain.fovea == pytest.approx([353, 352], abs=8)
+    assert plain.openness.angle_deg == pytest.approx(137, abs=4)
+    assert plain.arcade.superior_crossing[1] < plain.disc[1] < plain.arcade.inferior_crossing[1]
+    assert set(plain.arcade.models) == {"spline", "jacobi", "parabola", "dual_parabola"}
+    assert plain.retinopathy.suspected is False
+
+
+def with_text(pixels):
+    pixels = pixels.copy()
+    for row in (30, 60, 690):
+        cv2.putText(pixels, "DOE^JANE OS 2025-01-01", (5, row), cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 255, 255), 2)
+    return pixels
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda p: cv2.flip(p, 1),
+        lambda p: cv2.resize(p, None, fx=0.7, fy=0.7, interpolation=cv2.INTER_AREA),
+        lambda p: cv2.resize(p, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC),
+        lambda p: turned(p, 10),
+        lambda p: turned(p, -10),
+        lambda p: p // 3,
+        lambda p: np.pad(p, ((0, 90), (200, 30), (0, 0))),
+        with_text,
+    ],
+    ids=["mirrored", "smaller", "larger", "turned", "turned back", "dark", "off centre", "burned-in text"],
+)
+def test_the_angle_survives(analyse, plain, change):
+    assert analyse(change(RETINA)).openness.angle_deg == pytest.approx(plain.openness.angle_deg, abs=1.5)
+
+
+def test_a_reduced_decode_is_reported_in_the_pixels_of_the_original(analyse, plain):
+    result = analyse(RETINA, size=(1412, 1412))
+    assert result.disc == pytest.approx(2 * plain.disc + 0.5)
+    assert result.arcade.superior == pytest.approx(2 * plain.arcade.superior + 0.5)
+
+
+def test_a_result_does_not_depend_on_its_batch(analyser, plain):
+    others = [data.chelsea(), np.zeros((8, 8, 3), np.uint8), RETINA, cv2.flip(RETINA, 1)]
+    results = analyser.analyse([Photo(p, geometry.size_of(p)) for p in others], Options())
+    assert [r.eye for r in results] == [None, None, Eye.LEFT, Eye.RIGHT]
+    assert results[2].openness == plain.openness
+    assert results[2].retinopathy.score == plain.retinopathy.score
+
+
+def test_a_narrowing_is_measured_and_still_the_same_eye(analyse, plain):
+    narrowed = analyse(narrow(RETINA, plain.disc, plain.fovea, 8))
+    assert narrowed.openness.angle_deg - plain.openness.angle_deg == pytest.approx(-8, abs=1.5)
+    assert compare(plain.signature, narrowed.signature).reason is None
+    assert not compare(plain.signature, analyse(cv2.flip(RETINA, 0)).signature).same_eye
+
+
+def test_a_header_that_contradicts_the_picture_is_not_settled(analyse):
+    result = analyse(RETINA, eye=Eye.RIGHT)
+    assert (result.status, result.eye, result.openness) == (Status.UNGRADABLE, None, None)
+    assert "header says right" in result.reason
+
+
+def test_a_montage_gets_lesions_but_no_angle_and_no_millimetres(analyse):
+    result = analyse(RETINA, distortion="A montage.", pixel_spacing_mm=(0.02, 0.02))
+    assert (result.reason, result.openness) == ("A montage.", None)
+    assert result.retinopathy.regions[Region.HARD_EXUDATE].area_mm2 is None
+
+
+@pytest.mark.parametrize(("spacing", "believed"), [(0.02, True), (0.5, False), (0.001, False)])
+def test_millimetres_need_a_plausible_spacing(analyse, spacing, believed):
+    lesions = analyse(RETINA, pixel_spacing_mm=(spacing, spacing)).retinopathy.regions[Region.HAEMORRHAGE]
+    assert (lesions.area_mm2 is not None) == believed
+
+
+@pytest.mark.parametrize(
+    "pixels",
+    [
+        data.chelsea(),
+        data.rocket(),
+        np.zeros((500, 500, 3), np.uint8),
+        np.full((500, 500, 3), 255, np.uint8),
+        np.random.default_rng(0).integers(0, 256, (500, 500, 3), np.uint8),
+        cv2.convertScaleAbs(drawn_outer_eye(np.random.default_rng(5), 512), alpha=255),
+        cv2.GaussianBlur(RETINA, (0, 0), 9),
+        np.dstack([RETINA[..., 1]] * 3),
+        RETINA[..., ::-1].copy(),
+        RETINA[:, 250:].copy(),
+        cv2.rotate(RETINA, cv2.ROTATE_90_CLOCKWISE),
+        np.ones((1, 5000, 3), np.uint8),
+    ],
+    ids=[
+        "cat",
+        "rocket",
+        "black",
+        "white",
+        "noise",
+        "outer eye",
+        "blurred",
+        "red-free",
+        "swapped",
+        "no disc",
+        "on its side",
+        "a line",
+    ],
+)
+def test_no_angle_and_a_reason(analyse, pixels):
+    result = analyse(pixels)
+    assert result.status in (Status.UNGRADABLE, Status.UNSUPPORTED)
+    assert result.reason and result.openness is None and result.arcade is None
+
+
+def test_drawn_exudates_are_outlined(analyse):
+    pixels, truth = cv2.resize(data.retina(), (1024, 1024), interpolation=cv2.INTER_AREA), np.zeros((1024, 1024), "f4")
+    for x, y in np.random.default_rng(0).normal([640, 520], 30, (40, 2)).astype(int).tolist():
+        cv2.circle(truth, (x, y), 3, 1, -1)
+    pixels = (pixels + cv2.GaussianBlur(truth, (0, 0), 1)[..., None] * [35, 70, 20]).clip(0, 255).astype(np.uint8)
+    found = analyse(pixels).retinopathy
+    mask = found.regions[Region.HARD_EXUDATE].mask((1024, 1024))
+    assert 2 * (mask * truth).sum() / (mask.sum() + truth.sum()) > 0.6
+    assert found.suspected
+
+
+def test_an_angiogram_gets_its_own_classes_and_no_arcade(analyse):
+    small = cv2.resize(RETINA, (400, 400), interpolation=cv2.INTER_AREA)
+    result = analyse(cv2.convertScaleAbs(as_angiogram(np.random.default_rng(0), augment.as_float(small)), alpha=255))
+    assert (result.status, result.kind, result.arcade) == (Status.MEASURED, Kind.FA, None)
+    assert set(result.retinopathy.regions) == {Region.NONPERFUSION, Region.HYPERFLUORESCENCE, Region.FAZ}
+    assert result.retinopathy.regions[Region.FAZ].mask((400, 400))[199, 200]
+
+
+def test_the_avascular_zone_of_a_drawn_scan(analyse):
+    speckle = cv2.GaussianBlur(np.random.default_rng(0).normal(110, 170, (400, 400)), (0, 0), 1)
+    zone = cv2.ellipse(np.zeros((400, 400), np.uint8), (210, 190), (50, 40), 20, 0, 360, 1, -1) > 0
+    scan = np.dstack([(speckle * np.where(zone, 0.12, 1)).clip(0, 255).astype(np.uint8)] * 3)
+    result = analyse(scan, kind=Kind.OCTA)
+    mask = result.retinopathy.regions[Region.FAZ].mask((400, 400))
+    assert 2 * (mask & zone).sum() / (mask.sum() + zone.sum()) > 0.88
+
+
+@pytest.mark.parametrize("method", [Method.SPLINE, Method.JACOBI])
+def test_a_paper_as_published_gives_its_own_curve(analyse, plain, method):
+    result = analyse(RETINA, method)
+    assert set(result.arcade.models) == {method.value}
+    assert result.openness.angle_deg == pytest.approx(plain.openness.angle_deg, abs=30)
+
+
+def test_region_growing_as_published_gives_no_score(analyse):
+    found = analyse(RETINA, Method.REGION_GROWING).retinopathy
+    assert set(found.regions) == {Region.HARD_EXUDATE} and found.score is None
+
+
+@pytest.mark.parametrize("design", [LANDMARKS, VESSELS, LESIONS, ANGIOGRAMS], ids=lambda design: design.name)
+def test_no_tensor_is_left_behind_on_another_device(design):
+    maps, classes = Runner(design, torch.device("meta")).forward([RETINA[:256, :256]] * 3)
+    assert (maps.device.type, maps.shape[:2], classes.shape) == ("meta", (3, design.maps), (3, design.classes))
+
+
+def test_a_batch_shrinks_when_memory_runs_out(monkeypatch):
+    runner = Runner(LANDMARKS, torch.device("cpu"))
+    views = [RETINA[i * 64 : i * 64 + 64, 300:364] for i in range(5)]
+    singly, forward = runner(views), runner.forward
+
+    def small_memory(batch):
+        if runner.batch > 2:
+            raise torch.OutOfMemoryError
+        return forward(batch)
+
+    runner.batch = 8
+    monkeypatch.setattr(runner, "forward", small_memory)
+    for (maps, _), (expected, _) in zip(runner(views), singly, strict=True):
+        assert maps == pytest.approx(expected, abs=0.5)
+    assert runner.batch == 2
