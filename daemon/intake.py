@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from daemon import limits
+from daemon.dicom.awaited import Awaited
 from daemon.dicom.header import Header, read_header
 from daemon.dicom.part10 import read_meta
 from daemon.errors import BadFile
@@ -42,7 +43,7 @@ class Intake:
         self._database = database
         self.store = Store(settings)
         self.store.prepare()
-        self.wants_priors = False
+        self.awaited = Awaited()
 
     def take_file(self, path: Path, wants_report: bool = False) -> Receipt:
         """Raises BadFile for what is not DICOM, and DiskFull."""
@@ -63,6 +64,11 @@ class Intake:
         except BadFile:
             header = None
         return self._file(spool, header, arrival)
+
+    def assumed_issuer(self, arrival: Arrival) -> str:
+        """Of a patient ID that names none."""
+        sender = self._settings.sender(arrival.sender, arrival.address) if arrival.sender and arrival.address else None
+        return (sender.issuer if sender else None) or self._settings.default_issuer or ""
 
     def _header(self, source: Path | bytes) -> Header:
         return read_header(source, self._settings.time_zone)
@@ -96,13 +102,12 @@ class Intake:
         return stored
 
     def _filing(self, header: Header, arrival: Arrival) -> Filing:
-        sender = self._settings.sender(arrival.sender, arrival.address) if arrival.sender and arrival.address else None
-        issuer = header.issuer or (sender and sender.issuer) or self._settings.default_issuer or ""
+        issuer = header.issuer or self.assumed_issuer(arrival)
         person = None
         if header.patient_id and len(header.patient_id + issuer) <= LONGEST_KEY:
             name = header.patient_name and header.patient_name[:LONGEST_KEY]
             person = Person(header.patient_id, issuer, name, header.birth_date)
-        wants_priors = self.wants_priors and arrival.origin is Origin.PUSHED and not header.skip_reason
+        wants_priors = self._settings.query_source is not None and arrival.origin is Origin.PUSHED
         return Filing(person, header.study_uid[:LONGEST_KEY], header.accession_number, wants_priors)
 
 

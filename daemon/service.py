@@ -10,10 +10,12 @@ from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 from daemon import nightly
+from daemon.chores import Chore
 from daemon.database import open_database
 from daemon.dicom.commitment import Commitments
 from daemon.dicom.listener import Listener
 from daemon.engine import Engine
+from daemon.history.priors import NO_SOURCE, Fetcher
 from daemon.intake import Intake
 from daemon.lock import AlreadyRunning
 from daemon.logs import start_logging
@@ -21,6 +23,7 @@ from daemon.settings import Settings
 from daemon.web.app import create_app
 from daemon.web.server import WebServer
 from daemon.workers.tasks import Toolkit
+from db import priors
 from db.clock import now
 
 log = logging.getLogger(__name__)
@@ -35,6 +38,7 @@ class Service:
         self.engine = Engine(settings, self.database, toolkit, lambda: nightly.is_night(settings, now()))
         self.chores = self.engine.site.chores
         self.intake = Intake(settings, self.database)
+        self._fetcher = self._plan_fetching()
         self._evicted: queue.Queue[AlreadyRunning] = queue.Queue()
 
     def run(self) -> NoReturn:
@@ -53,6 +57,16 @@ class Service:
 
     def _on_arrival(self) -> None:
         self.engine.wake()
+        if self._fetcher:
+            self._fetcher.wake()
+
+    def _plan_fetching(self) -> Chore | None:
+        if source := self.settings.query_source:
+            fetcher = Fetcher(self.engine.site, source, self.intake, self.engine.wake)
+            return self.chores.add("Fetching earlier images", fetcher.fetch_due)
+        with self.database.write() as session:  # or their reports would wait for nothing
+            priors.set_aside_all(session, NO_SOURCE)
+        return None
 
     def _queue_stale(self) -> None:
         nightly.queue_stale(self.settings, self.database, self.engine.analysts.fingerprint, now())

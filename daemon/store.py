@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -106,6 +107,16 @@ class Store:
             spool.keep_as(self.output_path(file_name))
         finally:
             spool.discard()
+
+    def erase(self, hashes: Iterable[str]) -> None:
+        """These images and their outputs, whose names begin with the image's hash."""
+        folders = set()
+        for sha256 in hashes:
+            for path in (self.image_path(sha256), *(self._outputs / sha256[:2]).glob(f"{sha256}-*")):
+                path.unlink(missing_ok=True)
+                folders.add(path.parent)
+        for folder in folders:
+            _sync_folder(folder)
 
     def sweep(self) -> None:
         """Removes what a crash left half written. Only for the lock's holder; an `import` may be at work beside it."""

@@ -16,7 +16,7 @@ MOST_LISTED = 20
 
 @dataclass(frozen=True)
 class Queue:
-    name: str  # live, backlog, nightly, report, delivery or commitment
+    name: str  # live, backlog, nightly, report, delivery, commitment or priors
     waiting: int
     oldest: datetime | None
 
@@ -25,7 +25,7 @@ class Queue:
 class Stuck:
     """Tasks that last failed for the same reason."""
 
-    kind: str  # analysis, report, delivery or commitment
+    kind: str  # analysis, report, delivery, commitment or priors
     destination: str | None
     set_aside: bool  # otherwise they are being retried
     count: int
@@ -84,11 +84,13 @@ def queues(session: Session) -> list[Queue]:
         ).one()
         return Queue(name, waiting, session.scalar(select(kind.queued_at).where(kind.id == first)) if waiting else None)
 
+    fetching = select(func.count(), func.min(Patient.first_seen_at)).where(Patient.priors_due_at.is_not(None))
     return [
         queue("live", Run, Run.priority <= Priority.PRIOR),
         queue("backlog", Run, Run.priority == Priority.BACKLOG),
         queue("nightly", Run, Run.priority == Priority.NIGHTLY),
         *(queue(name, kind) for name, kind in KINDS.items() if kind is not Run),
+        Queue("priors", *session.execute(fetching).one()),
     ]
 
 
@@ -105,7 +107,10 @@ def stuck(session: Session) -> list[Stuck]:
         )
         for state, count, error, since, *destination in session.execute(query):
             found.append(Stuck(name, next(iter(destination), None), state == State.SET_ASIDE, count, error, since))
-    return found
+    aside = Patient.priors_due_at.is_(None)
+    unfetched = select(aside, func.count(), Patient.priors_error, func.min(Patient.first_seen_at))
+    unfetched = unfetched.where(Patient.priors_error.is_not(None)).group_by(aside, Patient.priors_error)
+    return found + [Stuck("priors", None, *row) for row in session.execute(unfetched.limit(MOST_LISTED))]
 
 
 def _unmeasured(session: Session) -> list[Unmeasured]:

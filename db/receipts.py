@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from db import audit, reports
 from db.clock import now
 from db.models import Image, Output, Patient, Result, Run, Study
-from db.names import fold
+from db.names import searchable
 from db.patients import survivor
 from db.terms import Action, Origin, Priority
 
@@ -116,7 +116,7 @@ def _study_id(connection: Connection, filing: Filing) -> int | None:
 
 def _patient_id(session: Session, person: Person, wants_priors: bool) -> int:
     connection = session.connection()
-    row = asdict(person) | {"search_name": fold(person.name or "")}
+    row = asdict(person) | {"search_name": searchable(person.name, person.identifier)}
     known = connection.execute(_PATIENT, row).first()
     if known is None:
         return _add(connection, _ADD_PATIENT, row | {"priors_due_at": now() if wants_priors else None})

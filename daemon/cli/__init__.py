@@ -7,6 +7,8 @@ import typer
 
 from daemon.cli.analyze import analyze
 from daemon.cli.demo import demo
+from daemon.cli.importing import import_archive
+from daemon.cli.patient import patient
 from daemon.cli.reprocess import reprocess
 from daemon.cli.retry import retry
 from daemon.cli.serve import serve
@@ -43,6 +45,8 @@ app.command()(serve)
 app.command()(analyze)
 app.command()(demo)
 app.command()(trend)
+app.command("import")(import_archive)
+app.add_typer(patient)
 app.command()(status)
 app.command()(retry)
 app.command()(reprocess)

@@ -19,7 +19,7 @@ def retry(
     from daemon.database import open_database
     from daemon.lock import is_running
     from daemon.settings import load_settings
-    from db import audit, reprocessing, tasks
+    from db import audit, priors, reprocessing, tasks
     from db.terms import Action, Priority
 
     settings = load_settings(config, data_dir=data_dir, database_url=database_url)
@@ -28,6 +28,7 @@ def retry(
     with database.write() as session:
         counts = {name: tasks.hasten(session, kind) + tasks.revive(session, kind) for name, kind in tasks.KINDS.items()}
         counts["analysis"] += again
+        counts["priors"] = priors.revive(session) if settings.query_source else 0
         summary = ", ".join(f"{count:,} × {name}" for name, count in counts.items() if count)
         if summary:
             audit.record(session, getpass.getuser(), Action.RETRY, summary)

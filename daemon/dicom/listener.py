@@ -125,7 +125,8 @@ class Listener:
     def _arrival(self, event: evt.Event) -> Arrival:
         request: Any = event.request
         peer, settings = event.assoc.requestor, self._site.settings
-        fetched = (request.MoveOriginatorApplicationEntityTitle or "").strip() == settings.ae_title
+        names_us = (request.MoveOriginatorApplicationEntityTitle or "").strip() == settings.ae_title
+        fetched = self._intake.awaited.is_fetched(request.AffectedSOPInstanceUID, names_us)
         return Arrival(
             Origin.FETCHED if fetched else Origin.PUSHED,
             peer.ae_title,

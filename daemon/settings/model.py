@@ -1,12 +1,22 @@
 """Every setting, with its default. docs/settings.md describes them."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    IPvAnyNetwork,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from tzlocal import get_localzone
 
@@ -18,7 +28,19 @@ def _split(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
+def _name_each(value: Any) -> Any:
+    return dict(item.partition("=")[::2] for item in _split(value)) if isinstance(value, str) else value
+
+
+def _check_token(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{16,512}", token.get_secret_value()):
+        raise ValueError("a token is 16 or more ASCII characters, without spaces")
+    return token
+
+
 CommaSeparated = BeforeValidator(_split)
+Named = BeforeValidator(_name_each)
+Token = Annotated[SecretStr, AfterValidator(_check_token)]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
@@ -48,6 +70,9 @@ class Settings(BaseSettings):
         ("sr", "overlay", "segmentation")
     )
 
+    query_source: Annotated[Peer | None, NoDecode] = None
+    query_method: Literal["move", "get"] = "move"
+
     tls_certificate: Location | None = None
     tls_key: Location | None = None
     tls_ca: Location | None = None
@@ -55,6 +80,10 @@ class Settings(BaseSettings):
 
     http_host: str = "127.0.0.1"
     http_port: Port = 8112
+    http_certificate: Location | None = None
+    http_key: Location | None = None
+    http_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, CommaSeparated] = ()
+    web_tokens: Annotated[dict[str, Token], NoDecode, Named] = {}
 
     devices: Annotated[tuple[str, ...], NoDecode, CommaSeparated] = ()
     workers: PositiveInt | None = None
@@ -78,8 +107,18 @@ class Settings(BaseSettings):
             raise ValueError('outputs must include "sr"')
         if len({bool(self.tls_certificate), bool(self.tls_key), bool(self.tls_ca)}) > 1:
             raise ValueError("tls_certificate, tls_key and tls_ca go together")
-        if any(peer.tls for peer in self.destinations) and not self.tls_ca:
-            raise ValueError("a tls:// destination needs tls_certificate, tls_key and tls_ca")
+        if any(peer and peer.tls for peer in (*self.destinations, self.query_source)) and not self.tls_ca:
+            raise ValueError("a tls:// destination or query_source needs tls_certificate, tls_key and tls_ca")
+        return self
+
+    @model_validator(mode="after")
+    def _check_web(self) -> Self:
+        if bool(self.http_certificate) != bool(self.http_key):
+            raise ValueError("http_certificate and http_key go together")
+        if not (is_loopback(self.http_host) or self.http_certificate or self.http_proxies):
+            raise ValueError(f"serving pages on {self.http_host} needs http_certificate and http_key, or http_proxies")
+        if len(set(self.web_tokens.values())) < len(self.web_tokens):
+            raise ValueError("two names in web_tokens have the same token, so the audit could not tell them apart")
         return self
 
     @model_validator(mode="after")

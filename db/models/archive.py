@@ -11,13 +11,17 @@ from db.terms import Origin
 
 class Patient(Base):
     __tablename__ = "patients"
-    __table_args__ = (UniqueConstraint("identifier", "issuer"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        UniqueConstraint("identifier", "issuer"),
+        partial_index("ix_patients_priors_failing", "id", where="priors_error IS NOT NULL"),
+        NEVER_REUSE_IDS,
+    )
 
     id: Mapped[Key]
     identifier: Mapped[str]  # DICOM's Patient ID
     issuer: Mapped[str]  # empty where there is none, because NULLs would not be unique
     name: Mapped[str | None]
-    search_name: Mapped[str] = mapped_column(index=True)  # `db.names.fold` of the name
+    search_name: Mapped[str] = mapped_column(index=True)  # see `db.names.searchable`
     birth_date: Mapped[date | None]
     first_seen_at: Mapped[Stamp]
     merged_into_id: Mapped[int | None] = owner("patients")  # later images under this ID go to that patient

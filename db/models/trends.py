@@ -6,9 +6,12 @@ from sqlalchemy import ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from db.models.archive import Patient, Study
-from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, owner
+from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, owner, partial_index
 from db.models.measures import LesionMeasures, Result
 from db.terms import Change
+
+FLAGGED = "(change = 'narrowed' OR suspected OR mismatch)"
+"""The eyes on the worklist. SQLite uses a partial index only for a query that repeats its condition as written."""
 
 
 class VisitLesion(LesionMeasures, Base):
@@ -54,6 +57,7 @@ class Eye(Base):
         Index(None, "change", "last_visit_on"),
         Index(None, "suspected", "last_visit_on"),
         Index(None, "mismatch", "last_visit_on"),
+        partial_index("ix_eyes_flagged", "last_visit_on", where=FLAGGED),
         NEVER_REUSE_IDS,
     )
 

@@ -64,6 +64,7 @@ def upgrade() -> None:
     )
     op.create_index("ix_patients_merged_into_id", "patients", ["merged_into_id"])
     op.create_index("ix_patients_priors_due_at", "patients", ["priors_due_at"])
+    op.create_index("ix_patients_priors_failing", "patients", ["id"], **_where("priors_error IS NOT NULL"))
     op.create_index("ix_patients_search_name", "patients", ["search_name"])
     op.create_table(
         "studies",
@@ -215,6 +216,9 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_eyes_change_last_visit_on", "eyes", ["change", "last_visit_on"])
+    op.create_index(
+        "ix_eyes_flagged", "eyes", ["last_visit_on"], **_where("(change = 'narrowed' OR suspected OR mismatch)")
+    )
     op.create_index("ix_eyes_mismatch_last_visit_on", "eyes", ["mismatch", "last_visit_on"])
     op.create_index("ix_eyes_outdated", "eyes", ["outdated"])
     op.create_index("ix_eyes_reference_id", "eyes", ["reference_id"])
