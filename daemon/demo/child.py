@@ -10,13 +10,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from daemon.demo.pacs import HOST
 from daemon.problem import Problem
 from daemon.settings.loading import PREFIX
 
+_Found = TypeVar("_Found")
 _PATIENCE_SECONDS = 300
-_COMMAND = (sys.executable, "-P", "-m", "daemon")
+COMMAND = (sys.executable, "-P", "-m", "daemon")
 
 
 @dataclass(frozen=True)
@@ -26,35 +28,37 @@ class Child:
     port: int
     http_port: int
 
-    def wait_for(self, condition: Callable[[], object], what: str) -> None:
+    def wait_for(self, condition: Callable[[], _Found | None], what: str) -> _Found:
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not condition():
+        while not (found := condition()):
             if self.process.poll() is not None or time.monotonic() > deadline:
                 log = (self.folder / "log").read_text(errors="replace")
                 raise Problem(f"The demo waited in vain for {what}. The daemon's log:\n{log}")
             time.sleep(0.02)
+        return found
 
     def site_address(self) -> str:
         """It carries the token, and so signs a browser in."""
         token = (self.folder / "data" / "web-token").read_text().strip()
         return f"http://{HOST}:{self.http_port}/#token={token}"
 
-    def command(self, *arguments: str) -> None:
-        """Runs another fundusd command on the same data."""
-        sys.stdout.flush()
-        if subprocess.run([*_COMMAND, *arguments], env=_environment(self.folder)).returncode:
-            raise Problem(f"fundusd {arguments[0]} failed.")
+    def command(self, *arguments: str) -> str:
+        """What another fundusd command prints on the same data."""
+        run = subprocess.run([*COMMAND, *arguments], env=_environment(self.folder), capture_output=True, text=True)
+        if run.returncode:
+            raise Problem(f"fundusd {arguments[0]} failed: {run.stderr}")
+        return run.stdout
 
 
 @contextmanager
-def running_daemon(destination: str) -> Iterator[Child]:
-    """Leaves nothing behind."""
+def running_daemon(destination: str, settings: str = "") -> Iterator[Child]:
+    """`settings` are further lines of TOML. Leaves nothing behind."""
     with TemporaryDirectory(prefix="fundusd-demo-") as name, Path(name, "log").open("wb") as log:
         folder = Path(name)
-        (folder / "fundusd.toml").write_text('data_dir = "data"\nmin_free_mb = 50\nworkers = 1\nnightly = false\n')
+        (folder / "fundusd.toml").write_text(f'data_dir = "data"\nmin_free_mb = 50\nnightly = false\n{settings}')
         with socket.create_server((HOST, 0)) as first, socket.create_server((HOST, 0)) as second:
             port, http_port = first.getsockname()[1], second.getsockname()[1]
-        serve = [*_COMMAND, "serve", "--port", str(port), "--http-port", str(http_port), "--destination", destination]
+        serve = [*COMMAND, "serve", "--port", str(port), "--http-port", str(http_port), "--destination", destination]
         with subprocess.Popen(serve, stdout=log, stderr=log, env=_environment(folder)) as process:
             try:
                 child = Child(process, folder, port, http_port)

@@ -1,5 +1,6 @@
 """A stand-in PACS on loopback: it pushes photos, and takes the reports."""
 
+from time import perf_counter
 from typing import Self
 
 from pydicom import uid
@@ -17,6 +18,7 @@ _SUCCESS = 0
 class Pacs:
     def __init__(self) -> None:
         self.stored: list[Dataset] = []
+        self.stored_at: dict[str, float] = {}  # by SOP Instance UID: when its C-STORE ended
         self._entity = AE(AE_TITLE)
         self._entity.maximum_pdu_size = 0  # no limit
         for sop_class in (uid.ComprehensiveSRStorage, uid.SecondaryCaptureImageStorage, uid.SegmentationStorage):
@@ -35,18 +37,22 @@ class Pacs:
         context = build_context(photo.SOPClassUID, photo.file_meta.TransferSyntaxUID)
         association = self._entity.associate(HOST, port, [context], "FUNDUSD")
         status = association.send_c_store(photo).get("Status") if association.is_established else None
+        self._keep(photo)
         association.release()
         if status != _SUCCESS:
             raise Problem("The daemon did not take the demo's photo.")
-        self.stored.append(photo)
 
-    def find(self, study_uid: str, sop_class: str) -> Dataset | None:
-        return next(
-            (each for each in self.stored if (each.StudyInstanceUID, each.SOPClassUID) == (study_uid, sop_class)), None
-        )
+    def find(self, photo: Dataset, sop_class: str = uid.ComprehensiveSRStorage) -> Dataset | None:
+        """The first object of this class in the photo's study."""
+        wanted = photo.StudyInstanceUID, sop_class
+        return next((each for each in self.stored if (each.StudyInstanceUID, each.SOPClassUID) == wanted), None)
+
+    def _keep(self, stored: Dataset) -> None:
+        self.stored_at[stored.SOPInstanceUID] = perf_counter()
+        self.stored.append(stored)
 
     def _store(self, event: Event) -> int:
         report = event.dataset
         report.file_meta = event.file_meta
-        self.stored.append(report)
+        self._keep(report)
         return _SUCCESS

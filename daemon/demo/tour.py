@@ -19,13 +19,13 @@ from daemon.reports.reading import content, summary, values
 def tour(out: Path | None, stay: bool) -> None:
     print("Simulated visits: one public photo of a left eye, warped. No patient is involved.")
     print("Starting the daemon and a stand-in PACS on this machine ...\n", flush=True)
-    with Pacs() as pacs, running_daemon(pacs.address) as daemon:
+    with Pacs() as pacs, running_daemon(pacs.address, "workers = 1") as daemon:
         for narrowing, photo in simulated_visits():
             report = _visit(pacs, daemon, photo, narrowing)
         print("\nThe last report, as the PACS received it:\n")
         _print_report(report)
         print(f"\n$ fundusd trend {PATIENT_ID}")
-        daemon.command("trend", PATIENT_ID)
+        print(daemon.command("trend", PATIENT_ID), end="")
         if out:
             _save(pacs, out)
             print(f"\nThe photos, the reports and the overlays are in {out}.")
@@ -33,17 +33,12 @@ def tour(out: Path | None, stay: bool) -> None:
 
 
 def _visit(pacs: Pacs, daemon: Child, photo: Dataset, narrowing: int) -> Dataset:
-    def returned(sop_class: str) -> Dataset | None:
-        return pacs.find(photo.StudyInstanceUID, sop_class)
-
     pacs.push(photo, daemon.port)
-    daemon.wait_for(lambda: returned(uid.ComprehensiveSRStorage), "a report")
-    report = returned(uid.ComprehensiveSRStorage)
-    assert report
+    report = daemon.wait_for(lambda: pacs.find(photo), "a report")
     angle = values(report).get(measures.ANGLE.name)
     if angle is None:
         raise Problem(f"The demo's photo got no angle: {summary(report)[0]}")
-    daemon.wait_for(lambda: returned(uid.SecondaryCaptureImageStorage), "an overlay")
+    daemon.wait_for(lambda: pacs.find(photo, uid.SecondaryCaptureImageStorage), "an overlay")
     day = parse_date(str(photo.StudyDate))
     print(f"  {day}  pushed, narrowed by {narrowing:2}°  ->  report: {measures.ANGLE.format(angle)}", flush=True)
     return report

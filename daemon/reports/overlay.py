@@ -73,7 +73,7 @@ def _arcade(panel: Panel, result: Result) -> None:
     panel.text(ANGLE.format(openness.angle_deg), 50, measures.VEIN_COLOUR, bold=True)
     halves = (ANGLE.format(half) for half in (openness.superior_angle_deg, openness.inferior_angle_deg))
     panel.row("Superior / inferior", " / ".join(halves))
-    panel.text("At the disc, between the temporal veins (blue) at 0.75 of the distance to the fovea.", 13, MUTED)
+    panel.text("At the disc, between the temporal veins (light blue) at 0.75 of the distance to the fovea.", 13, MUTED)
 
 
 def _change(panel: Panel, comparison: Comparison) -> None:
