@@ -6,7 +6,6 @@ Every photo looks alike there, whatever its size, side, tilt or lens.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from pipeline import geometry
 from pipeline.arrays import Affine, Map, Mask, Pixels, Points, Values
@@ -40,6 +39,6 @@ class VesselMaps:
 
 def read_vessels(logits: Values, view: Pixels) -> VesselMaps:
     inside = view[..., 0] > 0
-    vessel, is_vein, is_arcade = expit(logits)
+    vessel, is_vein, is_arcade = 0.5 + 0.5 * np.tanh(0.5 * logits)  # the logistic function
     vessel *= inside
     return VesselMaps(inside, vessel, vessel * is_vein, vessel * is_arcade)
