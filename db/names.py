@@ -20,10 +20,10 @@ def readable(name: str | None) -> str:
 
 def searchable(name: str | None, identifier: str) -> str:
     """Every word that a search may begin, each after a space. The name's come first, so that it sorts by name."""
-    plain, code = fold(name or "").split(), fold(identifier).replace(" ", "")
+    (plain, spelt_out), code = spellings(name or ""), fold(identifier).replace(" ", "")
     words = [
         *plain,
-        *fold(unicodedata.normalize("NFC", name or "").lower().translate(_SPELT_OUT)).split(),
+        *spelt_out,
         *("".join(fold(part).split()) for part in re.split(r"[\^=]", name or "")),  # "vanderberg"
         *fold(re.sub(r"['’]", " ", name or "")).split(),  # "o", "brien"
         *(family + given for family, given in pairwise(plain) if not family.isascii()),  # scripts without spaces
@@ -32,6 +32,11 @@ def searchable(name: str | None, identifier: str) -> str:
         *(digits.lstrip("0") for digits in re.findall(r"\d+", code)),
     ]
     return "".join(f" {word}" for word in dict.fromkeys(words) if word)
+
+
+def spellings(text: str) -> tuple[list[str], list[str]]:
+    """The folded words, and the same with umlauts spelt out: "Müller" is typed as "muller" and as "mueller"."""
+    return fold(text).split(), fold(unicodedata.normalize("NFC", text).lower().translate(_SPELT_OUT)).split()
 
 
 def fold(text: str) -> str:

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, func, literal, select
+from sqlalchemy import ColumnElement, func, literal, select, true
 from sqlalchemy.orm import Session
 
 from db.clock import now
@@ -65,9 +66,9 @@ def overview(session: Session) -> Overview:
     day_ago = now() - timedelta(days=1)
     by_status = select(Result.status, func.count()).where(Result.created_at > day_ago).group_by(Result.status)
     return Overview(
-        patients=count(Patient, Patient.merged_into_id.is_(None)),
+        patients=count(Patient) - count(Patient, Patient.merged_into_id > 0),
         images=count(Image),
-        uid_conflicts=count(Image, Image.uid_conflict),
+        uid_conflicts=count(Image, Image.uid_conflict == true()),
         last_hour=count(Result, Result.created_at > now() - timedelta(hours=1)),
         last_day=dict(session.execute(by_status).all()),
         reprocessed_last_day=count(Result, Result.superseded_at > day_ago),
@@ -97,7 +98,7 @@ def queues(session: Session) -> list[Queue]:
 def stuck(session: Session) -> list[Stuck]:
     found = []
     for name, kind in KINDS.items():
-        place = [Delivery.destination] if kind is Delivery else []
+        place: list[Any] = [Delivery.destination] if kind is Delivery else []
         query = (
             select(kind.state, func.count(), kind.error, func.min(kind.queued_at), *place)
             .where(kind.error.is_not(None))
@@ -106,7 +107,8 @@ def stuck(session: Session) -> list[Stuck]:
             .limit(MOST_LISTED)
         )
         for state, count, error, since, *destination in session.execute(query):
-            found.append(Stuck(name, next(iter(destination), None), state == State.SET_ASIDE, count, error, since))
+            aside = state == State.SET_ASIDE
+            found.append(Stuck(name, next(iter(destination), None), aside, count, str(error), since))
     aside = Patient.priors_due_at.is_(None)
     unfetched = select(aside, func.count(), Patient.priors_error, func.min(Patient.first_seen_at))
     unfetched = unfetched.where(Patient.priors_error.is_not(None)).group_by(aside, Patient.priors_error)
@@ -124,5 +126,6 @@ def _unmeasured(session: Session) -> list[Unmeasured]:
     skipped = about.add_columns(literal("skipped"), Image.skip_reason).where(Image.skip_reason.is_not(None))
     aside = about.add_columns(literal("set aside"), Run.error).join(Run).where(Run.state == State.SET_ASIDE)
     queries = (results, skipped.order_by(Image.id.desc()), aside.order_by(Run.id.desc()))
-    found = [Unmeasured(*row) for query in queries for row in session.execute(query.limit(MOST_LISTED))]
+    rows: list[Any] = [row for query in queries for row in session.execute(query.limit(MOST_LISTED))]
+    found = [Unmeasured(*row) for row in rows]
     return sorted(found, key=lambda entry: entry.image_id, reverse=True)

@@ -25,8 +25,23 @@ class WebServer:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # No access log: addresses hold what people search for.
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, server_header=False, lifespan="off", timeout_graceful_shutdown=1
+            app,
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,  # the gate believes declared proxies only
+            lifespan="off",
+            ws="none",
+            timeout_graceful_shutdown=1,
+            ssl_certfile=settings.http_certificate,
+            ssl_keyfile=settings.http_key,
+            ssl_keyfile_password="-",  # never prompt
         )
+        try:
+            config.load()
+        except OSError as error:
+            self._socket.close()
+            raise Problem(f"Cannot use http_certificate and http_key (PEM, no password): {error.strerror}") from None
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([self._socket],), name="web", daemon=True)
 

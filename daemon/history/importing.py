@@ -1,0 +1,128 @@
+"""Stores an archive's retinal pictures, and keeps count of what became of every file."""
+
+import hashlib
+import stat
+from array import array
+from collections import Counter
+from collections.abc import Callable
+from enum import Enum
+from pathlib import Path
+
+from sqlalchemy import func, select
+
+from daemon.decoding.plain import SIGNATURES
+from daemon.dicom.header import Header, read_header
+from daemon.dicom.parsing import is_dicom
+from daemon.dicom.part10 import PREFIX, read_meta
+from daemon.errors import BadFile
+from daemon.history.archive import is_index
+from daemon.intake import Intake
+from daemon.settings import Settings
+from db import priors
+from db.database import Database
+from db.models import Image, Result
+
+CHUNK = 5000
+_PACKED = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"Rar!")
+
+
+class Fate(Enum):
+    NEW = "imported"
+    KNOWN = "stored already"
+    OTHER_OBJECT = "left out: DICOM, but no retinal picture"
+    PLAIN_PICTURE = "left out: pictures that are not DICOM name no patient (`fundusd analyze` measures them)"
+    PACKED = "left out: packed (unpack them first)"
+    STRAY = "left out: not DICOM"
+    UNREADABLE = "could not be read"
+
+
+class Importer:
+    def __init__(self, settings: Settings, database: Database, send: bool, warn: Callable[[str], None]) -> None:
+        self.fates: Counter[Fate] = Counter()
+        self._settings = settings
+        self._database = database
+        self._intake = Intake(settings, database)
+        self._send = send
+        self._warn = warn
+        self._image_ids = array("q")
+
+    def take(self, path: Path) -> None:
+        """Raises DiskFull, and what else goes wrong on our side."""
+        try:
+            found = self._look(path)
+        except (BadFile, OSError) as error:
+            return self.unreadable(path, error)
+        if isinstance(found, Fate):
+            self.fates[found] += 1
+            return None
+        try:
+            receipt = self._intake.take_file(path, self._send)
+        except BadFile as error:
+            return self.unreadable(path, error)
+        self.fates[Fate.NEW if receipt.is_new else Fate.KNOWN] += 1
+        self._image_ids.extend(filter(None, [receipt.image_id]))
+        return None
+
+    def unreadable(self, path: Path, error: BadFile | OSError) -> None:
+        self.fates[Fate.UNREADABLE] += 1
+        self._warn(f"{str(path)!r}: {error.strerror if isinstance(error, OSError) else error}")
+
+    def taken_at(self, path: Path) -> float:
+        """A key to sort by. What cannot be read is reported by `take`."""
+        try:
+            moment = path.is_file() and read_header(path, self._settings.time_zone).acquired_at
+        except (BadFile, OSError):
+            moment = None
+        return moment.timestamp() if moment else 0
+
+    def outcomes(self) -> Counter[str]:
+        """The statuses of the archive's images, and how many of them join no history."""
+        counts: Counter[str] = Counter()
+        ids = sorted(set(self._image_ids))
+        current = (Result.image_id == Image.id) & Result.superseded_at.is_(None)
+        query = select(Result.status, func.count(), func.count(Image.patient_id)).select_from(Image)
+        query = query.outerjoin(Result, current).group_by(Result.status)
+        with self._database.read() as session:
+            for start in range(0, len(ids), CHUNK):
+                for status, count, named in session.execute(query.where(Image.id.in_(ids[start : start + CHUNK]))):
+                    counts += {status or "waiting": count, "without a patient ID": count - named}
+        return counts
+
+    def _look(self, path: Path) -> Fate | Header:
+        """The header of a file that is to be stored; otherwise why not."""
+        if not stat.S_ISREG(path.stat().st_mode):
+            return Fate.STRAY
+        with path.open("rb") as file:
+            start = file.read(PREFIX)
+        if not is_dicom(start):
+            return _sort_out(path, start)
+        if is_index(path):
+            return Fate.OTHER_OBJECT
+        header = read_header(path, self._settings.time_zone)
+        if header.skip_reason:
+            return Fate.OTHER_OBJECT
+        return Fate.KNOWN if self._is_stored(path, header) else header
+
+    def _is_stored(self, path: Path, header: Header) -> bool:
+        """By content, and without writing, so that a second run gets quickly to where the first one stopped."""
+        with self._database.read() as session:
+            if not priors.stored(session, [header.sop_instance_uid]):
+                return False
+            with path.open("rb") as file:
+                read_meta(file)
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            known = session.execute(select(Image.id, Image.wants_report).where(Image.sha256 == digest)).first()
+        if not known or (self._send and not known.wants_report) or not self._intake.store.image_path(digest).exists():
+            return False
+        self._image_ids.append(known.id)
+        return True
+
+
+def _sort_out(path: Path, start: bytes) -> Fate:
+    if start.startswith(SIGNATURES):
+        return Fate.PLAIN_PICTURE
+    if start.startswith(_PACKED) and path.suffix.lower() in (".zip", ".gz", ".tgz", ".7z", ".rar"):
+        return Fate.PACKED
+    if path.suffix.lower() in (".dcm", ".dicom") and not path.name.startswith("._"):
+        raise BadFile("The file is not DICOM." if start else "The file is empty.")
+    return Fate.STRAY

@@ -1,0 +1,87 @@
+"""Pages, failures, and the headers that go with them. Styles and script are in each page: it loads only photos."""
+
+import base64
+import hashlib
+from datetime import date
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from daemon import measures
+from daemon.trends import words
+from db.names import readable
+
+_HERE = Path(__file__).parent
+_STYLE = "".join((_HERE / "static" / f"{name}.css").read_text("utf-8") for name in ("frame", "findings", "print"))
+_SCRIPT = (_HERE / "static/site.js").read_text("utf-8")
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
+
+def _allow(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": f"default-src 'none'; img-src 'self' data:; style-src {_allow(_STYLE)};"
+    f" script-src {_allow(_SCRIPT)}; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def day(when: date | None) -> str:
+    """With the month's name, which reads the same on both sides of the Atlantic."""
+    return f"{when.day} {_MONTHS[when.month - 1]} {when.year}" if when else "Undated"
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+_templates = Environment(
+    loader=FileSystemLoader(_HERE / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {"STYLE": Markup(_STYLE), "SCRIPT": Markup(_SCRIPT), "measures": measures, "words": words}
+_templates.filters |= {
+    "angle": words.angle,
+    "counted": _counted,
+    "day": day,
+    "eye_name": words.eye_name,
+    "name": lambda name: readable(name) or "No name",
+    "number": "{:,}".format,
+    "percent": words.percent,
+    "signed": lambda degrees: words.signed(degrees).replace("-", "−"),
+}
+
+
+def compile_templates() -> None:
+    """At start, so that no reader waits for it."""
+    for name in _templates.list_templates():
+        _templates.get_template(name)
+
+
+def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    viewer = getattr(request.state, "name", None)
+    return HTMLResponse(_templates.get_template(template).render(viewer=viewer, **values), status, HEADERS)
+
+
+def is_for_a_program(request: Request) -> bool:
+    return bool(request.scope["path"].startswith(("/api/", "/metrics", "/openapi.json")))
+
+
+def failure(request: Request, status: int, why: str) -> Response:
+    if is_for_a_program(request):
+        return JSONResponse({"detail": why}, status, HEADERS)
+    return page(request, "failure.html", status, heading=HTTPStatus(status).phrase.capitalize(), why=why)

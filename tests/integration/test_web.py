@@ -1,0 +1,244 @@
+"""What the pages and the API show."""
+
+import html
+import re
+from contextlib import closing
+
+import numpy as np
+import pytest
+import simplejpeg
+from fastapi.testclient import TestClient
+from sqlalchemy import select, text
+
+from daemon.database import open_database
+from daemon.measures import OPENNESS
+from daemon.settings import load_settings
+from daemon.web.layers import layers
+from db import deliveries, reports
+from db.models import Output, Report
+from pipeline.terms import Kind, Status
+from tests.support.histories import add_image, add_photo, add_result
+from tests.support.results import measured_result
+from tests.support.site import BEARER, MARKUP, TOKEN, fill_clinic, image_path, patient_path, site
+
+
+def client_of(settings, database):
+    return TestClient(
+        site(load_settings(data_dir=settings.data_dir, web_tokens={"t": TOKEN}), database), headers=BEARER
+    )
+
+
+def words(response):
+    assert response.status_code == 200
+    main = re.search("<main>(.*)</main>", response.text, re.DOTALL)[1]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", main)).split())
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def clinic(request, tmp_path_factory):
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    settings = load_settings(data_dir=tmp_path_factory.mktemp("clinic"), database_url=url)
+    with closing(open_database(settings, create=True)) as database, client_of(settings, database) as client:
+        fill_clinic(database)
+        client.database = database
+        yield client
+
+
+@pytest.fixture
+def client(settings, database):
+    with client_of(settings, database) as client:
+        yield client
+
+
+def test_search_takes_names_and_ids_as_people_type_them(clinic):
+    expected = {
+        **{typed: ["P1"] for typed in ("MULLER", "jose mül", "Mueller, José", "Müller^José", " p1 ", "m j")},
+        **{typed: ["P2"] for typed in ("obrien", "O’Brien", "o brien", "anna brien")},
+        **{typed: ["0004711"] for typed in ("4711", "0004711", "山田太郎", "太郎")},
+        **{typed: [] for typed in ("%", "_", "uller", "' OR 1=1 --", "anna\0müller", "\\")},
+        "vanderberg": ["P3"],
+        "anna": ["P2", "P3"],
+        MARKUP: [MARKUP],
+    }
+    answers = {typed: clinic.get("/api/patients", params={"q": typed}).json()["items"] for typed in expected}
+    assert {typed: [each["patient_id"] for each in found] for typed, found in answers.items()} == expected
+
+
+def all_pages(client, path, **query):
+    found, offset = [], 0
+    while offset is not None:
+        page = client.get(path, params=query | {"limit": 2, "offset": offset}).json()
+        found, offset = found + page["items"], page["next_offset"]
+    return found
+
+
+def test_pages_of_a_search_put_the_exact_id_first_and_lose_nobody(client, database):
+    for identifier, name in [("A10", "Adams"), ("A1", "Young"), ("A12", "Clark"), ("A11", "Baker"), ("B1", "Boyd")]:
+        add_image(database, identifier, name=name)
+    assert [each["patient_id"] for each in all_pages(client, "/api/patients", q="A1")] == ["A1", "A10", "A11", "A12"]
+    assert [each["name"] for each in all_pages(client, "/api/patients")] == ["Boyd", "Baker", "Clark", "Young", "Adams"]
+
+
+def test_the_worklist_gives_each_concern_its_eyes(clinic):
+    def listed(**query):
+        return [(each["patient"]["patient_id"], each["eye"]) for each in all_pages(clinic, "/api/worklist", **query)]
+
+    assert listed(concern="narrowed") == [("P1", "L")]
+    assert listed(concern="suspected") == [("P2", "L")]
+    assert listed(concern="mismatch") == [("P3", "L")]
+    assert listed() == [("P1", "L"), ("P2", "L"), ("P3", "L")]
+    assert "3 All to review 1 Arcade narrowed" in words(clinic.get("/"))
+    assert "Left 1 Jan 2024 2 visits 140.0° 1 Jan 2023" in words(clinic.get("/?concern=mismatch"))
+
+
+def test_undated_eyes_end_the_worklist(client, database):
+    for patient, day in [("A", None), ("B", "2024-01-01"), ("C", None), ("D", None), ("E", None), ("F", "2025-01-01")]:
+        add_photo(database, patient, day, 120.0)
+    assert "".join(each["patient"]["patient_id"] for each in all_pages(client, "/api/worklist")) == "FBEDCA"
+
+
+def test_a_patient_has_both_eyes_and_what_is_still_waiting(clinic):
+    shown = words(clinic.get(patient_path(clinic.database, "P1")))
+    assert (
+        shown.index("Müller, José") < shown.index("Right eye OD Arcade stable") < shown.index("Left eye OS Arcade nar")
+    )
+    for part in ("121.4° 4 Mar 2025", "−9.8° since 4 Mar 2021", "The photo is too dark.", "It waits to be analysed."):
+        assert part in shown
+    assert "Hard exudates 0.121 %" in words(clinic.get(patient_path(clinic.database, "P2")))
+
+
+def test_only_the_narrowed_visit_is_drawn_outside_the_band(clinic):
+    left = clinic.get(patient_path(clinic.database, "P1")).text.partition('id="L"')[2]
+    top, bottom = map(float, re.search(r'class="band" d="M48 ([\d.]+)H530V([\d.]+)', left).groups())
+    heights = [float(y) for y in re.findall(r'class="hit" cx="[\d.]+" cy="([\d.]+)"', left)]
+    assert [top < y < bottom for y in heights] == [True, True, True, False]
+    assert heights[-1] > bottom
+
+
+def test_the_export_and_the_api_are_the_commands_trend(clinic):
+    path = patient_path(clinic.database, "P1")
+    export = clinic.get(f"{path}/trend.csv")
+    assert export.content.startswith(b"\xef\xbb\xbfpatient_id,") and export.text.count("\r\n") == 10
+    assert export.headers["content-disposition"].startswith("attachment")
+    latest = clinic.get(f"/api{path}/trend").json()["eyes"]["L"]["visits"][-1]
+    assert (latest["date"], latest["change"], round(latest["change_deg"], 1)) == ("2025-03-04", "narrowed", -9.8)
+    assert clinic.get(f"/api{path}").json()["eyes"]["L"]["visit_count"] == 5
+
+
+def test_openapi_describes_the_api_and_its_token(clinic):
+    described = clinic.get("/openapi.json").json()
+    assert set(described["paths"]) == {
+        "/api/patients",
+        "/api/patients/{id}",
+        "/api/patients/{id}/trend",
+        "/api/worklist",
+    }
+    assert described["components"]["securitySchemes"]["HTTPBearer"]["scheme"] == "bearer"
+    assert "slope_deg_per_year" in described["components"]["schemas"]["EyeTrend"]["properties"]
+
+
+def test_a_visit_defines_every_measure_and_says_why_there_is_none(clinic):
+    shown = words(clinic.get(image_path(clinic.database, 121.4)))
+    assert "121.4° Narrowed Baseline, 4 Mar 2021 131.2° From the baseline −9.8°" in shown
+    assert all(measure.definition in shown for measure in OPENNESS)
+    assert "Trace of 4 Mar 2021" in shown
+    stranger = words(clinic.get(image_path(clinic.database, 112.0)))
+    assert "Not comparable It shows another eye." in stranger and "Trace of" not in stranger
+    assert "The photo is too dark." in words(clinic.get(image_path(clinic.database, None)))
+
+
+def test_the_baseline_is_carried_onto_the_photo_by_its_transform():
+    result = measured_result((500, 500))
+    drawn = layers(result, (result, [[0, -2, 30], [2, 0, 40]])).baseline
+    x, y = result.disc
+    assert np.allclose([float(each) for each in drawn.veins[1:].split()[:2]], [30 - 2 * y, 40 + 2 * x], atol=0.1)
+    assert [float(each) for each in drawn.matrix.split()] == [0, 2, -2, 0, 30, 40]
+
+
+def test_every_link_leads_somewhere_and_markup_stays_text(clinic):
+    seen, unseen = set(), {"/"}
+    while unseen:
+        seen.add(path := unseen.pop())
+        response = clinic.get(path)
+        assert response.status_code == 200, path
+        if response.headers["content-type"].startswith("text/html"):
+            assert "<img src=x" not in response.text
+            links = {html.unescape(each) for each in re.findall(r'(?:href|src)="([^"#][^"]*)"', response.text)}
+            assert all(link.startswith(("/", "data:")) for link in links)
+            unseen |= {link for link in links if link.startswith("/")} - seen
+    assert len(seen) > 50
+
+
+def test_a_thumbnail_is_a_smaller_photo(clinic):
+    path = f"{image_path(clinic.database, 121.4)}/photo.jpg"
+    assert [simplejpeg.decode_jpeg_header(clinic.get(path + end).content)[1] for end in ("", "?small=1")] == [512, 256]
+
+
+def test_wrong_addresses_get_a_page_or_json(clinic):
+    for path in (
+        "/nothing",
+        "/patients/999",
+        "/patients/x",
+        f"/images/{2**70}",
+        "/images/999/photo.jpg",
+        "/?offset=-1",
+    ):
+        response = clinic.get(path)
+        assert (response.status_code, "Back to the worklist" in response.text) == (404, True), path
+    assert clinic.get("/patients", params={"q": "a" * 301}).status_code == 400
+    assert "no such patient" in clinic.get("/api/patients/999").json()["detail"]
+    assert clinic.get("/api/worklist?limit=201").status_code == 422
+    assert clinic.delete("/api/patients/1").status_code == 405
+
+
+def test_pictures_of_no_eye_or_no_patient_have_pages(client, database):
+    unreadable = {"status": Status.FAILED, "reason": "It is cut short.", "size": None, "kind": None, "eye": None}
+    add_result(database, add_image(database, "P1", side=None), None, **unreadable)
+    add_photo(database, "P1", None, None, status=Status.MEASURED, reason=None, kind=Kind.FA)
+    add_photo(database, None, "2025-01-01", 120.0)
+    add_image(database, "P1", skip_reason="Not a retinal picture: a PDF.")
+    shown = words(client.get("/patients/1"))
+    assert "It is cut short." in shown and "No dated visit has an angle." in shown
+    expected = ["It is cut short.", "on colour photos only", "joins nobody's history", "a PDF"]
+    assert all(part in words(client.get(f"/images/{number}")) for number, part in enumerate(expected, 1))
+
+
+def test_a_visit_and_the_operations_follow_a_report_to_the_pacs(client, database):
+    add_photo(database, "P1", "2025-01-01", 120.0, image={"wants_report": True}, fingerprint="old")
+    assert "The report is not written yet." in words(client.get("/images/1"))
+    with database.write() as session:
+        uids = dict.fromkeys(
+            ("file_name", "series_uid", "sop_class_uid", "sop_instance_uid", "transfer_syntax_uid"), "1"
+        )
+        reports.record(session, session.scalar(select(Report.id)), [Output(kind="sr", **uids)], ["PACS"], None, None)
+    with database.write() as session:
+        (parcel,) = deliveries.due(session, "PACS")
+        deliveries.refused(session, parcel, "Its disk is full")
+    assert "Structured report to PACS Waiting Its disk is full" in words(client.get("/images/1"))
+    operations = words(client.get("/operations"))
+    for part in (
+        "1 Analysed in the last hour",
+        "1 Deliveries waiting",
+        "Delivery to PACS 1 Retrying",
+        "Its disk is full",
+    ):
+        assert part in operations
+    assert "1 image still measured by an older pipeline" in operations and "P1" not in operations
+    with database.write() as session:
+        deliveries.delivered(session, parcel, "PACS", "test")
+    assert "Structured report to PACS Delivered" in words(client.get("/images/1"))
+
+
+def test_an_empty_site_says_what_will_come(client):
+    assert "Nothing to review" in words(client.get("/"))
+    assert "No patients yet" in words(client.get("/patients"))
+    assert "Nobody matches" in words(client.get("/patients?q=x"))
+    assert "Every result is by the current pipeline" in words(client.get("/operations"))
+
+
+def test_what_cannot_be_audited_is_not_shown(client, database):
+    add_photo(database, "P1", "2025-01-01", 120.0)
+    with database.write() as session:
+        session.execute(text("DROP TABLE audit"))
+    response = client.get("/patients/1")
+    assert (response.status_code, "120.0" in response.text) == (503, False)

@@ -1,0 +1,69 @@
+"""The web application without the daemon around it, and a small clinic to show in it."""
+
+import simplejpeg
+from sqlalchemy import select
+
+from daemon.monitor import Monitor
+from daemon.store import Store
+from daemon.web.app import create_app
+from db.models import Image, Patient, Result
+from pipeline.results import Retinopathy
+from pipeline.terms import Region
+from tests.support.histories import add_image, add_photo
+from tests.support.photos import retina
+from tests.support.results import lesions
+
+TOKEN = "a-token-for-the-tests"
+BEARER = {"Authorization": f"Bearer {TOKEN}"}
+MARKUP = '<img src=x onerror="document.title=1">'
+
+
+def site(settings, database):
+    store = Store(settings)
+    store.prepare()
+    return create_app(settings, database, Monitor(database, store), "one")
+
+
+def findings(radius):
+    """Healthy at 0; otherwise with exudates of this share of the width."""
+    spots = {
+        Region.MICROANEURYSM: [(0.55, 0.6, 0.003), (0.62, 0.33, 0.003)],
+        Region.HAEMORRHAGE: [(0.7, 0.62, radius / 2)],
+        Region.HARD_EXUDATE: [(0.64, 0.5, radius)],
+    }
+    regions = {region: lesions((512, 512), each if radius else []) for region, each in spots.items()}
+    return Retinopathy(bool(radius), 0.9 if radius else 0.1, regions)
+
+
+def fill_clinic(database):
+    """P1's left eye narrows, P2 has retinopathy, P3's last photo is a stranger's, and the rest are well."""
+    preview = simplejpeg.encode_jpeg(retina(512))
+
+    def add(patient, name, day, angle, radius=0, **more):
+        more |= {"retinopathy": findings(radius)} if angle else {}
+        add_photo(database, patient, day, angle, preview=preview, image={"name": name} | more.pop("image", {}), **more)
+
+    for year, left, right in [(2021, 131.2, 126.0), (2022, 130.1, 127.3), (2023, 127.9, 125.4), (2025, 121.4, 126.6)]:
+        study = {"study_uid": f"1.2.{year}"}
+        add("P1", "Müller^José", f"{year}-03-04", left, image=study)
+        add("P1", "Müller^José", f"{year}-03-04", right, side="R", image=study)
+    add("P1", "Müller^José", "2024-05-06", None)
+    for day, radius in [("2024-01-10", 0), ("2024-07-10", 0.012), ("2025-02-10", 0.02)]:
+        add("P2", "O'Brien^Anna", day, 118.0 + 50 * radius, radius)
+    add("P3", "van der Berg^Anna", "2023-01-01", 140.0)
+    add("P3", "van der Berg^Anna", "2024-01-01", 112.0, person=2)
+    add("0004711", "山田^太郎", "2024-01-01", 125.0)
+    add(MARKUP, MARKUP, "2024-01-01", 125.0, image={"issuer": MARKUP, "device": MARKUP, "sender": MARKUP})
+    add_image(database, "P1", "2025-06-01", name="Müller^José")
+
+
+def patient_path(database, identifier):
+    with database.read() as session:
+        return f"/patients/{session.scalar(select(Patient.id).where(Patient.identifier == identifier))}"
+
+
+def image_path(database, angle):
+    """Of the latest image with this angle."""
+    with database.read() as session:
+        query = select(Image.id).join(Result).where(Result.angle_deg == angle).order_by(Image.id.desc())
+        return f"/images/{session.scalar(query)}"
