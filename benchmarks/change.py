@@ -63,8 +63,7 @@ if __name__ == "__main__":
                 verdicts[trial].append(verdict(pacs, child, f"{number}-{index}", eye[0].path.read_bytes(), second))
     for trial, (expected, target) in TRIALS.items():
         misses = [each for each in verdicts[trial] if each != expected]
-        print(
-            f"Second photo {trial}: {expected} in {share(each == expected for each in verdicts[trial])}; target {target}"
-        )
+        hits = share(each == expected for each in verdicts[trial])
+        print(f"Second photo {trial}: {expected} in {hits}; target {target}")
         if misses:
             print(f"  instead: {', '.join(misses)}")

@@ -11,12 +11,13 @@ from db.change import CHANGE_THRESHOLD_DEG, classify, fit_slope
 from db.database import Database
 from db.eyes import Compare, Matcher
 from db.terms import Change
-from db.timeline import Sitting, Verdict, points
+from db.timeline import OTHER_VERSION, Sitting, Verdict, points
 from pipeline import registration
 
 log = logging.getLogger(__name__)
 
 NO_PATIENT = "The image has no patient ID, so it joins nobody's history."
+PRIORS_BEHIND = "Its earlier visits have not yet been measured by this version of the software."
 NO_SIDE = "It is not known which eye this is."
 
 
@@ -54,6 +55,8 @@ def comparison_for(session: Session, result: models.Result, compare: Compare) ->
         return Comparison(Change.NOT_COMPARABLE, reason)
     place = next(place for place, sitting in enumerate(timeline.sittings) if photo in sitting.photos)
     earlier = [sitting for sitting in timeline.sittings[:place] if sitting.reason is None]
+    if not earlier and any(sitting.reason == OTHER_VERSION for sitting in timeline.sittings[:place]):
+        return Comparison(Change.NOT_COMPARABLE, PRIORS_BEHIND)
     if not earlier:
         return Comparison(Change.BASELINE, threshold_deg=CHANGE_THRESHOLD_DEG)
     return _against(session, angle, earlier, replace(timeline.sittings[place], angle_deg=angle))

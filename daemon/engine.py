@@ -106,14 +106,12 @@ class Engine:
         with site.database.read() as session:
             outdated = eyes.outdated(session)
         for eye in outdated:
-            if site.chores.stopping.is_set():
-                return
             with site.monitor.seconds.labels("compare").time():
                 eyes.refresh(site.database, eye, site.toolkit.compare)
             self._writers.wake()
-        if len(outdated) > 1:  # there may be more than one query returns
+        if outdated:
             self._comparer.wake()
-        if not outdated:  # a result that belongs to no eye is reported at once
+        else:  # a result that belongs to no eye is reported at once
             self._writers.wake()
 
     def _wake_outboxes(self) -> None:

@@ -11,6 +11,7 @@ from daemon import limits
 from daemon.dicom.awaited import Awaited
 from daemon.dicom.header import Header, read_header
 from daemon.dicom.part10 import read_meta
+from daemon.dicom.sameness import same_content
 from daemon.errors import BadFile
 from daemon.settings import Settings
 from daemon.store import Spool, Store
@@ -86,14 +87,27 @@ class Intake:
     def _file(self, spool: Spool, header: Header | None, arrival: Arrival) -> Receipt:
         if header and header.own_output and self._is_stored_output(header, arrival):
             return Receipt(None, is_new=False)
-        path = self.store.image_path(spool.sha256)
-        spool.keep_as(path)  # also over a known image, which mends a file that was lost or damaged
         image = _describe(spool, header, arrival)
+        image = replace(image, sha256=self._stored_otherwise(spool, image) or image.sha256)
+        path = self.store.image_path(image.sha256)
+        if image.sha256 == spool.sha256:
+            spool.keep_as(path)  # also over a known image, which mends a file that was lost or damaged
         filing = self._filing(header, arrival) if header else Filing()
         with self._database.write() as session:
             if not path.exists():
                 raise OSError(errno.ENOENT, "The patient was erased while the image arrived")
             return receipts.receive(session, image, filing, arrival.actor)
+
+    def _stored_otherwise(self, spool: Spool, image: NewImage) -> str | None:
+        """The digest of a stored picture that is this one in another encoding."""
+        if image.skip_reason or not image.sop_instance_uid:
+            return None
+        with self._database.read() as session:
+            digests = receipts.digests(session, image.sop_instance_uid)
+        if image.sha256 in digests:
+            return None
+        spool.flush()
+        return next((each for each in digests[:3] if same_content(spool.path, self.store.image_path(each))), None)
 
     def _is_stored_output(self, header: Header, arrival: Arrival) -> bool:
         with self._database.write() as session:

@@ -28,9 +28,13 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}{place}"
 
 
+def trace(error: BaseException) -> str:
+    return "".join(traceback.format_tb(error.__traceback__)) + describe(error)
+
+
 class _Formatter(logging.Formatter):
     def formatException(self, ei: Any) -> str:
-        return "".join(traceback.format_tb(ei[2])) + describe(ei[1])
+        return trace(ei[1])
 
 
 def start_logging(level: str) -> None:

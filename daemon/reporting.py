@@ -26,12 +26,9 @@ class Draft:
     fingerprint: str
     analysis: Analysis
     comparison: Comparison | None
-    predecessor_id: int | None
-    predecessor: Reference | None
-
-    @property
-    def change(self) -> Change | None:
-        return Change(self.comparison.change) if self.comparison else None
+    change: Change | None
+    predecessor_id: int | None = None
+    predecessor: Reference | None = None
 
 
 class Writers(Crew[int]):
@@ -69,12 +66,13 @@ class Writers(Crew[int]):
             return None
         result, image = report.result, report.result.image
         comparison = comparison_for(session, result, self.site.toolkit.compare)
-        draft = Draft(image.id, image.sha256, result.fingerprint, to_analysis(result), comparison, None, None)
+        change = Change(comparison.change) if comparison else None
         last = reports.last_written(session, image.id)
+        if last and not reports.differs_materially(last, result, change):
+            return None
+        draft = Draft(image.id, image.sha256, result.fingerprint, to_analysis(result), comparison, change)
         if last is None:
             return draft
-        if not reports.differs_materially(last, result, draft.change):
-            return None
         sr = next(output for output in last.outputs if output.kind == ReportKind.SR)
         predecessor = Reference(reference_to(image).study_uid, sr.series_uid, sr.sop_class_uid, sr.sop_instance_uid)
         return replace(draft, predecessor_id=last.id, predecessor=predecessor)

@@ -45,9 +45,10 @@ class Service:
         """Until KeyboardInterrupt. Images are accepted while the workers are still warming up."""
         settings, site = self.settings, self.engine.site
         with self.engine, ExitStack() as front:
+            app = create_app(settings, self.database, site.monitor, self.engine.analysts.fingerprint)
+            front.enter_context(WebServer(settings, app))
             listener = Listener(site, self.intake, Commitments(site), self._on_arrival)
             front.enter_context(listener)
-            front.enter_context(WebServer(settings, create_app(settings, self.database, site.monitor)))
             self.chores.add_at("Nightly reprocessing", self._queue_stale, nightly.trigger(settings))
             self.chores.add("The instance lock", self._keep_lock, every_seconds=5)
             gc.freeze()  # pynetdicom forces collections, which need not walk every imported module

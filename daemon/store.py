@@ -4,8 +4,10 @@ import hashlib
 import os
 import shutil
 import tempfile
+import threading
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +15,8 @@ from daemon.problem import Problem
 from daemon.settings import Settings
 
 ABANDONED_SECONDS = 3600
+_NAMING = threading.Lock()
+_SYNCERS = ThreadPoolExecutor(16, "sync")
 
 
 class DiskFull(Problem):
@@ -46,14 +50,22 @@ class Spool:
     def keep_as(self, path: Path) -> None:
         """Returns once the content and the name would both survive a power cut."""
         self._file.flush()
+        with _NAMING:
+            if is_new := not path.exists():
+                self._move(path)
+        if not is_new:  # the file that it replaces may have been promised to someone
+            os.fsync(self._file.fileno())
+            self._move(path)
+        folder = _SYNCERS.submit(_sync_folder, path.parent)  # two waits for the disk at once
         os.fsync(self._file.fileno())
-        self._file.close()
+        folder.result()
+
+    def _move(self, path: Path) -> None:
         self.path.replace(path)
         self._moved = True
-        _sync_folder(path.parent)
 
     def discard(self) -> None:
-        """Does nothing to a file that was kept."""
+        """Closes the file, and removes it unless it was kept."""
         with suppress(OSError):  # closing flushes, which fails on a full disk
             self._file.close()
         if not self._moved:

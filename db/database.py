@@ -17,6 +17,10 @@ SQLITE_PRAGMAS = (
 )
 WRITE_WAIT_SECONDS = 60
 WRITE_LOCK = 0x66756E64  # any number that other users of the database do not choose
+POSTGRES_BEGIN = (
+    f"SELECT set_config('lock_timeout', '{WRITE_WAIT_SECONDS}s', true), pg_advisory_xact_lock({WRITE_LOCK})"
+)
+POSTGRES_OPTIONS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "tcp_user_timeout": 60_000}
 
 
 class Database:
@@ -26,7 +30,7 @@ class Database:
         self.is_sqlite = make_url(url).get_backend_name() == "sqlite"
         self.engine = create_engine(
             url,
-            connect_args={"timeout": WRITE_WAIT_SECONDS} if self.is_sqlite else {"connect_timeout": 10},
+            connect_args={"timeout": WRITE_WAIT_SECONDS} if self.is_sqlite else POSTGRES_OPTIONS,
             pool_pre_ping=not self.is_sqlite,
             pool_size=10,
             max_overflow=30,
@@ -50,7 +54,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """One transaction, durable when the block ends. Keep it short: receipt waits for it."""
-        begin = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
+        begin = "BEGIN IMMEDIATE" if self.is_sqlite else POSTGRES_BEGIN
         with self._turn, self._sessions.begin() as session:
             session.connection().exec_driver_sql(begin)
             yield session

@@ -10,7 +10,8 @@ from sqlalchemy.orm import Session
 
 from db.change import fit_slope
 from db.database import Database
-from db.models import Comparison, Detail, Eye, Image, Lesion, Result, Visit, VisitLesion
+from db.models import Comparison, Detail, Eye, Image, Lesion, Report, Result, Visit, VisitLesion
+from db.terms import State
 from db.timeline import Photo, Sitting, Timeline, Verdict, points
 
 Compare = Callable[[bytes, bytes], Verdict]
@@ -26,6 +27,16 @@ _PHOTOS = (
     .where(Image.patient_id == bindparam("patient"), bindparam("side") == FILED_SIDE, Image.study_id.is_not(None))
     .where(Result.superseded_at.is_(None), Result.status.in_(("measured", "ungradable")))
 )
+_OUTDATED = select(Eye).where(Eye.outdated).limit(8)
+_AWAITED = _OUTDATED.where(
+    Eye.patient_id.in_(
+        select(Image.patient_id)
+        .select_from(Report)
+        .join(Report.result)
+        .join(Result.image)
+        .where(Report.state == State.PENDING, Report.deadline.is_not(None))
+    )
+)
 
 
 def mark_outdated(session: Session, patient_id: int, sides: Iterable[str | None]) -> None:
@@ -39,9 +50,11 @@ def mark_patient_outdated(session: Session, patient_id: int) -> None:
     mark_outdated(session, patient_id, "LR")
 
 
-def outdated(session: Session, patient_id: int | None = None, limit: int = 100) -> Sequence[Eye]:
-    query = select(Eye).where(Eye.outdated).limit(limit)
-    return session.scalars(query if patient_id is None else query.where(Eye.patient_id == patient_id)).all()
+def outdated(session: Session, patient_id: int | None = None) -> Sequence[Eye]:
+    """A few of them; first those for which a live report is waiting."""
+    if patient_id is not None:
+        return session.scalars(_OUTDATED.where(Eye.patient_id == patient_id)).all()
+    return session.scalars(_AWAITED).all() or session.scalars(_OUTDATED).all()
 
 
 class Matcher:

@@ -1,6 +1,6 @@
 """Recording an object that has arrived. Receipt waits for this, so the statements are built once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from typing import Any
@@ -63,6 +63,7 @@ class Receipt:
 
 
 _SAME_UID = select(Image.id).where(Image.sop_instance_uid == bindparam("uid"))
+_DIGESTS = _SAME_UID.with_only_columns(Image.sha256).order_by(Image.id)
 _SAME_CONTENT = select(Image.id, Image.patient_id).where(Image.sha256 == bindparam("sha256"))
 _OUTPUT = select(Output.id).where(Output.sop_instance_uid == bindparam("uid"))
 _STUDY = select(Study.id).where(Study.uid == bindparam("uid"))
@@ -74,6 +75,10 @@ _ADD_IMAGE, _ADD_RUN, _ADD_STUDY, _ADD_PATIENT = map(insert, (Image, Run, Study,
 
 def is_own_output(session: Session, sop_instance_uid: str) -> bool:
     return session.connection().scalar(_OUTPUT, {"uid": sop_instance_uid}) is not None
+
+
+def digests(session: Session, sop_instance_uid: str) -> Sequence[str]:
+    return session.connection().scalars(_DIGESTS, {"uid": sop_instance_uid}).all()
 
 
 def receive(session: Session, image: NewImage, filing: Filing, actor: str) -> Receipt:
@@ -89,7 +94,7 @@ def receive(session: Session, image: NewImage, filing: Filing, actor: str) -> Re
     twins = connection.scalars(_SAME_UID, {"uid": image.sop_instance_uid}).all() if image.sop_instance_uid else []
     if twins:
         connection.execute(update(Image).where(Image.id.in_(twins)).values(uid_conflict=True))
-    patient_id = _patient_id(session, filing.person, filing.wants_priors) if filing.person else None
+    patient_id = _patient_id(session, filing.person, image.origin, filing.wants_priors) if filing.person else None
     row = vars(image) | {
         "patient_id": patient_id,
         "study_id": _study_id(connection, filing),
@@ -103,8 +108,9 @@ def receive(session: Session, image: NewImage, filing: Filing, actor: str) -> Re
 
 
 def _add(connection: Connection, statement: Insert, row: Mapping[str, Any]) -> int:
-    (row_id,) = connection.execute(statement, row).inserted_primary_key or ()
-    return int(row_id)
+    key = connection.execute(statement, row).inserted_primary_key
+    assert key is not None
+    return int(key[0])
 
 
 def _study_id(connection: Connection, filing: Filing) -> int | None:
@@ -114,14 +120,14 @@ def _study_id(connection: Connection, filing: Filing) -> int | None:
     return connection.scalar(_STUDY, row) or _add(connection, _ADD_STUDY, row)
 
 
-def _patient_id(session: Session, person: Person, wants_priors: bool) -> int:
+def _patient_id(session: Session, person: Person, origin: Origin, wants_priors: bool) -> int:
     connection = session.connection()
     row = asdict(person) | {"search_name": searchable(person.name, person.identifier)}
     known = connection.execute(_PATIENT, row).first()
     if known is None:
         return _add(connection, _ADD_PATIENT, row | {"priors_due_at": now() if wants_priors else None})
-    if person.name and not known.name:
-        connection.execute(update(Patient).where(Patient.id == known.id), row)
+    if person.name not in (None, known.name) and (origin is Origin.PUSHED or not known.name):  # names change
+        connection.execute(update(Patient).where(Patient.id == known.id), {k: v for k, v in row.items() if v})
     return survivor(session, session.get_one(Patient, known.id)).id if known.merged_into_id else int(known.id)
 
 

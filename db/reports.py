@@ -53,7 +53,7 @@ def _ready() -> Select[Report]:
 
 
 _READY = _ready()
-_READY_LIVE = _READY.where(Report.deadline.is_not(None))
+_READY_LIVE = _READY.where(Report.deadline.is_not(None)).order_by(None).order_by(Report.deadline)
 
 
 def next_ready(session: Session, in_flight: Collection[int]) -> Report | None:

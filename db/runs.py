@@ -90,6 +90,6 @@ def _pull_forward(session: Session, patient_id: int, result: Result, priority: P
     if session.scalar(behind.limit(1)) is None:
         return
     if priority is Priority.LIVE and result.side:
-        same_eye = or_(eyes.FILED_SIDE.is_(None), result.side == eyes.FILED_SIDE)
+        same_eye = or_(eyes.FILED_SIDE.is_(None), eyes.FILED_SIDE.in_([result.side]))
         queue(session, behind.where(same_eye), Priority.PRIOR)
     queue(session, behind, Priority.BACKLOG)

@@ -78,7 +78,7 @@ class Commitments:
         settings = self._site.settings
         sender = settings.sender(request.sender, request.address)
         if sender and sender.commitment_port:
-            tls = bool(settings.tls_certificate) and not settings.listen_in_clear
+            tls = settings.listens_with_tls
             return Peer(ae_title=sender.ae_title, host=request.address, port=sender.commitment_port, tls=tls)
         return next((peer for peer in settings.destinations if peer.ae_title == request.sender), None)
 
@@ -139,7 +139,8 @@ class Commitments:
             tasks.fail(session, Commitment, [request.id], error, LONGEST_WAIT, most_tries)
 
     def _report(self, request: Commitment) -> Dataset:
-        safe, failed = [], []
+        safe: list[Dataset] = []
+        failed: list[Dataset] = []
         for sop_class_uid, sop_instance_uid in request.instances:
             item = Dataset()
             item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = sop_class_uid, sop_instance_uid

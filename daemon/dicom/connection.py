@@ -101,5 +101,7 @@ class Connection(AssociationSocket):
                 each.close()
 
     def _ring(self) -> None:
+        if threading.current_thread() is self.assoc.dul:
+            return
         with self._bell_lock, suppress(OSError):  # closed, or ringing already
             self._bell.send(b"!")

@@ -74,7 +74,7 @@ def read_header(source: bytes | Path, zone: tzinfo) -> Header:
             study_uid=text(header, "StudyInstanceUID"),
             series_uid=text(header, "SeriesInstanceUID"),
             patient_id=text(header, "PatientID") or None,
-            issuer=_issuer(header),
+            issuer=stated_issuer(header),
             patient_name=text(header, "PatientName") or None,
             birth_date=parse_date(text(header, "PatientBirthDate")),
             accession_number=text(header, "AccessionNumber") or None,
@@ -119,7 +119,7 @@ def stated_eye(header: Dataset) -> Eye | None:
     return Eye(sides.pop()) if sides in ({"L"}, {"R"}) else None
 
 
-def _issuer(header: Dataset) -> str | None:
+def stated_issuer(header: Dataset) -> str | None:
     universal = (text(item, "UniversalEntityID") for item in items(header, "IssuerOfPatientIDQualifiersSequence"))
     return text(header, "IssuerOfPatientID") or next(universal, "") or None
 

@@ -112,8 +112,6 @@ class Listener:
         except Exception:  # pynetdicom would answer with a failure too, but its log is off
             log.exception("An object from %s could not be stored", arrival.actor)
             return self._refuse(arrival, CANNOT_UNDERSTAND, "Internal error")
-        finally:
-            incoming.discard()
         self._on_arrival()
         outcome = "new" if receipt.is_new else "resent" if receipt.image_id else "own_output"
         monitor.received.labels(outcome).inc()

@@ -1,26 +1,36 @@
 """Streams each C-STORE's data set to disk as it arrives, so that memory does not grow with a file's size."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 
+from pynetdicom import evt
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
-from pynetdicom.dimse_messages import C_STORE_RQ, DIMSEMessage
+from pynetdicom.dimse_messages import C_STORE_RQ
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.pdu_primitives import P_DATA
+from pynetdicom.service_class import StorageServiceClass
 
 from daemon import limits
 from daemon.dicom.connection import TIMER_SECONDS, Connection, RingingQueue
 from daemon.dicom.part10 import write_meta
 from daemon.errors import BadFile
+from daemon.logs import describe
 from daemon.store import DiskFull, Spool, Store
+
+log = logging.getLogger(__name__)
 
 LARGEST_MESSAGE_BYTES = 2**22
 """For anything but an image. A commitment request for 30,000 instances fits."""
 
+MOST_WAITING = 8
 DISK_CHECK_BYTES = 2**24
+IS_COMMAND, IS_LAST = 1, 2  # the bits of a fragment's first byte
 
 
 class Incoming(BytesIO):
@@ -65,7 +75,10 @@ class Incoming(BytesIO):
 
 
 class Receiver(DIMSEServiceProvider):
-    """An acceptor's message layer."""
+    """An acceptor's message layer.
+
+    An image is served on the thread that read it. That saves two hand-overs, and the next cannot be read meanwhile.
+    """
 
     def __init__(self, association: Association, connection: Connection, store: Store) -> None:
         super().__init__(association)
@@ -73,10 +86,12 @@ class Receiver(DIMSEServiceProvider):
         self._connection = connection
         self._store = store
         self._broken = False
-        self._unfinished: deque[Incoming] = deque()
+        self._incoming: Incoming | None = None
+        self._established = threading.Event()
         self._news = threading.Event()
         self.msg_queue = RingingQueue(self._news.set)
         association.dul.to_user_queue = RingingQueue(self._news.set)
+        association.bind(evt.EVT_ESTABLISHED, lambda _: self._established.set())
 
     def get_msg(self, block: bool = False) -> Any:
         while self.after_reply:
@@ -87,41 +102,48 @@ class Receiver(DIMSEServiceProvider):
         return super().get_msg(block)
 
     def receive_primitive(self, primitive: P_DATA) -> None:
-        for fragment in primitive.presentation_data_value_list:  # one by one: a PDU may hold command and data
+        for context_id, fragment in primitive.presentation_data_value_list:  # a PDU may hold command and data
             if self._broken:
                 return
-            single = P_DATA()
-            single.presentation_data_value_list.append(fragment)
             try:
-                self._receive(single)
-            except Exception:  # not DICOM, or over a limit
+                if self._incoming is None:
+                    self._take_other(context_id, fragment)
+                else:
+                    self._take_image(self._incoming, fragment)
+            except Exception as error:  # not DICOM, or over a limit
+                log.warning("Closed the connection from %s: %s", self.assoc.requestor.address, describe(error))
                 self._connection.hang_up()
                 self._broken = True
 
     def discard_unfinished(self) -> None:
-        while self._unfinished:
-            self._unfinished.popleft().discard()
+        if self._incoming:
+            self._incoming.discard()
 
-    def _receive(self, fragment: P_DATA) -> None:
-        is_command = fragment.presentation_data_value_list[0][1][0] & 1
-        if is_command and isinstance(self.message, C_STORE_RQ):
-            raise BadFile("A command came in the middle of a data set.")
-        super().receive_primitive(fragment)
+    def _take_other(self, context_id: int, fragment: bytes) -> None:
+        single = P_DATA()
+        single.presentation_data_value_list.append((context_id, fragment))
+        super().receive_primitive(single)
+        if self.msg_queue.qsize() > MOST_WAITING:
+            raise BadFile("It does not wait for answers.")
         message = self.message
         if message is None or message.data_set is None:
             return
         if max(message.encoded_command_set.tell(), message.data_set.tell()) > LARGEST_MESSAGE_BYTES:
-            raise BadFile("The message is too long.")
-        if isinstance(message, C_STORE_RQ) and not isinstance(message.data_set, Incoming):
-            if self.msg_queue.qsize() > 1:
-                raise BadFile("The sender does not wait for answers.")
-            meta = self._meta(message)
-            message.data_set = incoming = Incoming(lambda: self._store.spool(meta), self._store)
-            self._unfinished.append(incoming)
-            while len(self._unfinished) > 3:  # older than the one being served and the one waiting
-                self._unfinished.popleft().discard()
+            raise BadFile("Its message is too long.")
+        if isinstance(message, C_STORE_RQ):
+            command, syntax = message.command_set, self.assoc._accepted_cx[context_id].transfer_syntax[0]
+            meta = write_meta(command.AffectedSOPClassUID, command.AffectedSOPInstanceUID, syntax)
+            message.data_set = self._incoming = Incoming(partial(self._store.spool, meta), self._store)
 
-    def _meta(self, message: DIMSEMessage) -> bytes:
-        command = message.command_set
-        syntax = self.assoc._accepted_cx[message.context_id or 0].transfer_syntax[0]
-        return write_meta(command.AffectedSOPClassUID, command.AffectedSOPInstanceUID, syntax)
+    def _take_image(self, incoming: Incoming, fragment: bytes) -> None:
+        if fragment[0] & IS_COMMAND or self.message is None:
+            raise BadFile("A command came in the middle of a data set.")
+        incoming.write(memoryview(fragment)[1:])
+        if not fragment[0] & IS_LAST:
+            return
+        request = cast(C_STORE, self.message.message_to_primitive())
+        context = self.assoc._accepted_cx[self.message.context_id or 0]
+        self._established.wait(self.assoc.acse_timeout)
+        StorageServiceClass(self.assoc).SCP(request, context)
+        incoming.discard()
+        self.message = self._incoming = None

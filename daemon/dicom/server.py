@@ -28,12 +28,11 @@ class Server(ThreadedAssociationServer):
     def __init__(self, *arguments: Any, site: Site, **options: Any) -> None:
         settings = site.settings
         self.site = site
-        self.tls = tls_context(settings, server=True) if settings.tls_certificate else None
-        if settings.listen_in_clear:
-            self.tls = None
+        self.tls = tls_context(settings, server=True) if settings.listens_with_tls else None
         self.connections: set[Connection] = set()
         self._places = threading.Semaphore(settings.max_associations + SPARE_CONNECTIONS)
-        super().__init__(*arguments, **options | {"request_handler": _Handler})
+        options["request_handler"] = _Handler
+        super().__init__(*arguments, **options)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         return self._places.acquire(blocking=False)

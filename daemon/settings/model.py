@@ -29,7 +29,12 @@ def _split(value: Any) -> Any:
 
 
 def _name_each(value: Any) -> Any:
-    return dict(item.partition("=")[::2] for item in _split(value)) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    pairs = [item.partition("=")[::2] for item in _split(value)]
+    if not all(name and token.strip("=") for name, token in pairs):
+        raise ValueError("write NAME=TOKEN,NAME=TOKEN")
+    return dict(pairs)
 
 
 def _check_token(token: SecretStr) -> SecretStr:
@@ -133,6 +138,10 @@ class Settings(BaseSettings):
         if address.scheme == "tls" and not (self.cluster_certificate and self.cluster_key and self.cluster_ca):
             raise ValueError("a tls:// cluster needs cluster_certificate, cluster_key and cluster_ca")
         return self
+
+    @property
+    def listens_with_tls(self) -> bool:
+        return bool(self.tls_certificate) and not self.listen_in_clear
 
     def sender(self, ae_title: str, address: str) -> Sender | None:
         return next((sender for sender in self.allowed_senders if sender.matches(ae_title, address)), None)

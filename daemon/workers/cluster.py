@@ -72,6 +72,7 @@ class ClusterWorker:
         future.cancel()
         if self.gone:
             raise self.gone
+        self.usable = False
         self.gone = WorkFailed(f"The worker was stopped after {timeout:g} seconds without an answer")
         with suppress(OSError, ValueError):  # a worker without a nanny cannot be restarted, and is left alone
             self._client.restart_workers([self.name], timeout=ANSWER_SECONDS, raise_for_error=False)

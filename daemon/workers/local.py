@@ -95,6 +95,7 @@ def _processes(pool: ProcessPoolExecutor) -> list[BaseProcess]:
 
 def _settle_in(log_level: str) -> None:
     start_logging(log_level)
+    os.nice(5)  # receipt and the web page come first
     for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group; the daemon decides when workers end
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()

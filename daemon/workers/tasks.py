@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from daemon.comparing import register
-from daemon.logs import describe
+from daemon.logs import describe, trace
 from daemon.outcome import Analysis
 from daemon.reports.records import Report
 from daemon.workers.base import Seat, Unavailable, WorkFailed
@@ -93,5 +93,5 @@ def guarded(task: Callable[[], T]) -> T:
     except Unavailable:
         raise
     except Exception as error:
-        log.exception("A worker's task failed")
+        log.error("A worker's task failed\n%s", trace(error))
         raise WorkFailed(describe(error)) from None

@@ -46,6 +46,7 @@ class Report(Task, Base):
     __tablename__ = "reports"
     __table_args__ = (
         Index(None, "state", "id"),
+        Index(None, "state", "deadline"),
         partial_index("ix_reports_failing", "state", where="error IS NOT NULL"),
         NEVER_REUSE_IDS,
     )
@@ -97,7 +98,11 @@ class Commitment(Task, Base):
     """A Storage Commitment request, open until its sender has our answer."""
 
     __tablename__ = "commitments"
-    __table_args__ = (Index(None, "state", "id"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index(None, "state", "id"),
+        partial_index("ix_commitments_failing", "state", where="error IS NOT NULL"),
+        NEVER_REUSE_IDS,
+    )
 
     transaction_uid: Mapped[str]
     sender: Mapped[str]  # AE title

@@ -44,6 +44,7 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.DateTime(timezone=True)),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_commitments_failing", "commitments", ["state"], **_where("error IS NOT NULL"))
     op.create_index("ix_commitments_state_id", "commitments", ["state", "id"])
     op.create_table(
         "patients",
@@ -261,6 +262,7 @@ def upgrade() -> None:
     op.create_index("ix_reports_failing", "reports", ["state"], **_where("error IS NOT NULL"))
     op.create_index("ix_reports_predecessor_id", "reports", ["predecessor_id"])
     op.create_index("ix_reports_result_id", "reports", ["result_id"])
+    op.create_index("ix_reports_state_deadline", "reports", ["state", "deadline"])
     op.create_index("ix_reports_state_id", "reports", ["state", "id"])
     op.create_table(
         "outputs",

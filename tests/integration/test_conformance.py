@@ -8,7 +8,7 @@ from pynetdicom._globals import APPLICATION_CONTEXT_NAME
 
 from daemon import limits
 from daemon.decoding.files import preview
-from daemon.dicom import commitment, connection, listener, receiving
+from daemon.dicom import commitment, connection, listener, querying, receiving
 from daemon.dicom.calling import Entity
 from daemon.dicom.header import IMAGE_CLASSES
 from daemon.dicom.syntaxes import DECODABLE
@@ -52,6 +52,10 @@ def test_what_is_sent():
     reports = build_reports(photo_file(retina(256)), analysis, "fingerprint")
     assert table("Classes sent") == named(report.reference.sop_class_uid for report in reports)
     assert {report.transfer_syntax_uid for report in reports} == {ExplicitVRLittleEndian}
+
+
+def test_what_is_asked():
+    assert table("Queries sent") == named([querying.FIND, querying.MOVE, querying.GET])
 
 
 def test_statuses():

@@ -3,6 +3,7 @@ from datetime import date, timedelta
 import pytest
 from sqlalchemy import select, update
 
+from daemon.comparing import PRIORS_BEHIND, comparison_for
 from db import reports, reprocessing, runs, tasks
 from db.change import CHANGE_THRESHOLD_DEG
 from db.clock import after_failures, now
@@ -11,6 +12,7 @@ from db.reprocessing import Selection
 from db.terms import Change, Origin, Priority, State
 from db.timeline import OTHER_VERSION
 from tests.support.histories import add_image, add_photo, add_result
+from tests.support.standin import compare
 
 
 def queue(database, lowest=Priority.NIGHTLY):
@@ -69,6 +71,8 @@ def test_a_live_image_pulls_its_stale_priors_forward_and_its_report_waits_for_th
     with database.read() as session:
         assert session.execute(visits).all() == [("not_comparable", OTHER_VERSION), ("baseline", None)]
     assert (queue(database, Priority.PRIOR), queue(database), ready(database)) == ([[1]], [[1], [2]], None)
+    with database.read() as session:  # were it to stop waiting, it would not claim to be the baseline
+        assert comparison_for(session, session.get_one(Result, 4), compare).reason == PRIORS_BEHIND
     add_result(database, 1, 111, fingerprint="new")
     assert ready(database) == 4  # the other eye is not waited for
     with database.read() as session:

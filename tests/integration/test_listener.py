@@ -76,11 +76,27 @@ def test_a_resend_is_a_success_without_rework_and_mends_the_file(daemon, pacs):
     assert dcmread(file) == dataset
 
 
+def test_a_resend_that_was_written_out_afresh_is_recognised(daemon):
+    dataset = photo(PatientID="AFRESH", PatientName="Muñoz^Inés")
+    dataset.private_block(0x0051, "CAMERA", create=True).add_new(0x01, "DS", "1.5")
+    daemon.push(dataset)
+    dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian
+    dataset["AnatomicRegionSequence"].is_undefined_length = True
+    assert daemon.push(dataset) == [0]
+    assert [image.uid_conflict for image in images(daemon, dataset)] == [False]
+    for change in ({"PatientName": "Muñoz^Ana"}, {"PixelData": dataset.PixelData[::-1]}):
+        other = deepcopy(dataset)
+        other.update(change)
+        daemon.push(other)
+    assert [image.uid_conflict for image in images(daemon, dataset)] == [True] * 3
+    assert daemon.rows(select(Patient.search_name).filter_by(identifier="AFRESH")) == [("munoz ines",)]
+
+
 def test_the_same_uid_with_other_content_is_kept_and_flagged(daemon):
     first = photo(120)
     assert daemon.push(first, photo(130, SOPInstanceUID=first.SOPInstanceUID)) == [0, 0]
     assert [image.uid_conflict for image in images(daemon, first)] == [True, True]
-    assert "2 share a UID with other content" in daemon.cli("status").stdout
+    assert "share a UID with other content" in daemon.cli("status").stdout
 
 
 def test_our_own_output_is_skipped_even_under_a_new_uid(daemon, pacs):

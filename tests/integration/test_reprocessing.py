@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
+from daemon.workers.tasks import installed_fingerprint
 from db.models import Image, Result, Run, Visit
 from db.terms import Priority, State
 from tests.support.daemon import Daemon
@@ -64,3 +65,6 @@ def test_the_command_counts_chooses_and_waits(tmp_path):
         for arguments, message in [([], "Choose images"), (["--patient", "P9"], "No patient has the ID 'P9'")]:
             refused = daemon.cli("reprocess", *arguments)
             assert refused.returncode == 1 and message in refused.stderr
+
+    assert daemon.cli("reprocess", "--patient", "P2").returncode == 0  # with no daemon, and so the real pipeline
+    assert fingerprints(daemon) == ["standin-1", "standin-1", installed_fingerprint()]
