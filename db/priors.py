@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from datetime import timedelta
 
-from sqlalchemy import select, union, update
+from sqlalchemy import bindparam, select, union, update
 from sqlalchemy.orm import Session
 
 from db.clock import after_failures, now
@@ -13,6 +13,18 @@ from db.terms import Origin
 LONGEST_WAIT = timedelta(minutes=10)
 MOST_TRIES = 12
 """About half an hour of refusals. A PACS that does not answer is waited for without limit."""
+
+
+_WANT = (
+    update(Patient)
+    .where(Patient.id == bindparam("patient"), Patient.priors_attempts == 0, Patient.priors_due_at.is_(None))
+    .values(priors_due_at=bindparam("due_at"))
+)
+
+
+def want(session: Session, patient_id: int) -> None:
+    """Once for each patient, so also for one who was imported, or seen before there was a query source."""
+    session.connection().execute(_WANT, {"patient": patient_id, "due_at": now()})
 
 
 def next_due(session: Session) -> Patient | None:
@@ -33,7 +45,8 @@ def stored(session: Session, sop_instance_uids: Collection[str]) -> set[str]:
 
 
 def finish(session: Session, patient_id: int) -> None:
-    session.execute(update(Patient).where(Patient.id == patient_id).values(priors_due_at=None, priors_error=None))
+    done = update(Patient).where(Patient.id == patient_id).values(priors_due_at=None, priors_error=None)
+    session.execute(done.values(priors_attempts=Patient.priors_attempts + 1))
 
 
 def fail(session: Session, patient_id: int, error: str, for_good: bool = False) -> None:

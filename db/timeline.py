@@ -84,6 +84,18 @@ class Timeline:
         """False for what seems to be another eye."""
         return photo.side is not None and self._verdict(photo).same_eye
 
+    def suspected(self) -> bool | None:
+        """A prompt for review stands until a later visit is clear on a measured colour photo of this same eye."""
+        said = None
+        for sitting in [each for each in self.sittings if each.acquired_on][::-1] or self.sittings:
+            judged = [photo for photo in sitting.photos if photo.suspected is not None]
+            if any(photo.suspected for photo in judged):
+                return True
+            if any(photo.angle_deg is not None and self.belongs(photo) for photo in judged):
+                return False
+            said = False if judged else said
+        return said
+
     def _unfitness(self, photo: Photo) -> str | None:
         if photo.angle_deg is None or photo.side is None:
             return photo.reason or NO_PHOTO
