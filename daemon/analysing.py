@@ -7,6 +7,7 @@ from functools import partial
 from sqlalchemy.orm import Session
 
 from daemon.crew import Crew, Site
+from daemon.outcome import Analysis
 from daemon.records import to_row
 from daemon.workers import tasks
 from daemon.workers.base import Worker
@@ -37,12 +38,15 @@ class Analysts(Crew[list[Job]]):
         jobs = runs.next_batch(session, size, Priority.NIGHTLY if self._is_night() else Priority.BACKLOG, in_flight)
         return ([job.run_id for job in jobs], jobs) if jobs else None
 
-    def perform(self, worker: Worker, claim: list[Job]) -> None:
+    def perform(self, worker: Worker, claim: list[Job]) -> Callable[[], None]:
         site = self.site
         log.debug("Worker %s takes %d images", worker.name, len(claim))
         files = [worker.load(site.store.image_path(job.sha256)) for job in claim]
         timeout = site.settings.analysis_timeout_seconds
-        analyses = worker.run(partial(self.task, worker.seat, files=files), timeout)
+        return partial(self._record, claim, worker.run(partial(self.task, worker.seat, files=files), timeout))
+
+    def _record(self, claim: list[Job], analyses: list[Analysis]) -> None:
+        site = self.site
         with site.monitor.seconds.labels("record").time():
             rows = [to_row(analysis, self.fingerprint) for analysis in analyses]
             with site.database.write() as session:

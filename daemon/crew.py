@@ -3,7 +3,8 @@
 import logging
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Generic, TypeVar
@@ -52,8 +53,8 @@ class Crew(ABC, Generic[Claim]):
         """The ids of the next tasks, and what `perform` needs for them."""
 
     @abstractmethod
-    def perform(self, worker: Worker, claim: Claim) -> None:
-        """Does the tasks and records them as done."""
+    def perform(self, worker: Worker, claim: Claim) -> Callable[[], object]:
+        """Has the worker do the tasks. What it returns records them as done."""
 
     def enlist(self, worker: Worker) -> None:
         self._lanes[worker] = self.site.chores.add(f"Worker {worker.name}", partial(self._work, worker))
@@ -71,33 +72,49 @@ class Crew(ABC, Generic[Claim]):
             lane.wake()
 
     def _work(self, worker: Worker) -> None:
-        while not self.site.chores.stopping.is_set():
-            worker.prepare()
-            with self._lock, self.site.database.read() as session:
-                claimed = self.claim(session, worker, self._in_flight)
-                if claimed is None:
-                    return
+        """Each outcome is recorded on a second thread, while the worker does the next."""
+        with ThreadPoolExecutor(1, "record") as clerk:
+            recording = clerk.submit(lambda: None)
+            while claimed := self._take(worker):
                 ids, claim = claimed
-                self._in_flight.update(ids)
-            try:
-                self.wake()
-                self._attempt(worker, ids, claim)
-            finally:
-                with self._lock:
-                    self._in_flight.difference_update(ids)
+                try:
+                    self.wake()
+                    record = self.perform(worker, claim)
+                except Exception as error:
+                    self._settle(ids, partial(_raise, error))
+                else:
+                    before, recording = recording, clerk.submit(self._settle, ids, record)
+                    before.result()
+            recording.result()
 
-    def _attempt(self, worker: Worker, ids: list[int], claim: Claim) -> None:
+    def _take(self, worker: Worker) -> tuple[list[int], Claim] | None:
+        if self.site.chores.stopping.is_set():
+            return None
+        worker.prepare()
+        with self._lock, self.site.database.read() as session:
+            if claimed := self.claim(session, worker, self._in_flight):
+                self._in_flight.update(claimed[0])
+            return claimed
+
+    def _settle(self, ids: list[int], record: Callable[[], object]) -> None:
         try:
-            self.perform(worker, claim)
+            record()
         except (Unavailable, OperationalError, InterfaceError):
             raise  # not the image's fault, so it does not count as a try
         except Exception as error:
-            if self.site.chores.stopping.is_set():
-                return
-            reason = describe(error)
-            log.warning(
-                "A task failed (%s %s): %s", self.stage, ids, reason, exc_info=not isinstance(error, WorkFailed)
-            )
-            self.site.monitor.failures.labels(self.stage).inc()
-            with self.site.database.write() as session:
-                tasks.fail(session, tasks.KINDS[self.stage], ids, reason)
+            if not self.site.chores.stopping.is_set():
+                self._count_failure(ids, error)
+        finally:
+            with self._lock:
+                self._in_flight.difference_update(ids)
+
+    def _count_failure(self, ids: list[int], error: Exception) -> None:
+        reason = describe(error)
+        log.warning("A task failed (%s %s): %s", self.stage, ids, reason, exc_info=not isinstance(error, WorkFailed))
+        self.site.monitor.failures.labels(self.stage).inc()
+        with self.site.database.write() as session:
+            tasks.fail(session, tasks.KINDS[self.stage], ids, reason)
+
+
+def _raise(error: Exception) -> None:
+    raise error

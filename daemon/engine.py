@@ -7,6 +7,7 @@ from functools import partial
 
 from daemon.analysing import Analysts
 from daemon.chores import Chores
+from daemon.cores import CORES_A_WORKER, usable_cores
 from daemon.crew import Site
 from daemon.lock import InstanceLock
 from daemon.monitor import Monitor
@@ -16,7 +17,7 @@ from daemon.reporting import Writers
 from daemon.settings import Settings
 from daemon.store import Store
 from daemon.workers.base import Seat, Unavailable
-from daemon.workers.local import CORES_A_WORKER, LocalWorker, WorkerLost, find_devices, plan_seats, usable_cores
+from daemon.workers.local import LocalWorker, WorkerLost, find_devices, plan_seats
 from daemon.workers.tasks import Toolkit, warm_writer
 from db import eyes, tasks
 from db.database import Database

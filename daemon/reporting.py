@@ -42,22 +42,22 @@ class Writers(Crew[int]):
         report = reports.next_ready(session, in_flight)
         return ([report.id], report.id) if report else None
 
-    def perform(self, worker: Worker, claim: int) -> None:
+    def perform(self, worker: Worker, claim: int) -> Callable[[], None]:
         site = self.site
         with site.database.read() as session:
             draft = self._draft(session, claim)
         if draft is None:
-            with site.database.write() as session:
-                tasks.finish(session, models.Report, claim)
-            return
+            return partial(self._pass_over, claim)
         kinds = [ReportKind(kind) for kind in site.settings.outputs]
         arguments = draft.analysis, draft.fingerprint, draft.comparison, draft.predecessor, kinds
         with site.monitor.seconds.labels("report").time():
             task = partial(write_reports, site.store.image_path(draft.sha256), *arguments)
             written = worker.run(task, site.settings.analysis_timeout_seconds)
-            # The names repeat if a crash comes before the commit, so no file is left without a row.
-            self._record(claim, draft, [self._keep(f"{draft.sha256}-{claim}-{each.kind}", each) for each in written])
-        self._on_written()
+        return partial(self._record, claim, draft, written)
+
+    def _pass_over(self, report_id: int) -> None:
+        with self.site.database.write() as session:
+            tasks.finish(session, models.Report, report_id)
 
     def _draft(self, session: Session, report_id: int) -> Draft | None:
         """None where there is nothing new to say."""
@@ -91,7 +91,9 @@ class Writers(Crew[int]):
             transfer_syntax_uid=str(report.transfer_syntax_uid),
         )
 
-    def _record(self, report_id: int, draft: Draft, outputs: list[models.Output]) -> None:
+    def _record(self, report_id: int, draft: Draft, written: list[Report]) -> None:
+        # The names repeat if a crash comes before the commit, so no file is left without a row.
+        outputs = [self._keep(f"{draft.sha256}-{report_id}-{each.kind}", each) for each in written]
         destinations = [peer.ae_title for peer in self.site.settings.destinations]
         with self.site.database.write() as session:
             last = reports.last_written(session, draft.image_id)
@@ -100,4 +102,5 @@ class Writers(Crew[int]):
                 session, report_id, outputs, destinations, draft.change, draft.predecessor_id
             ):
                 for output in outputs:
-                    self.site.store.output_path(output.file_name).unlink()
+                    self.site.store.output_path(output.file_name).unlink(missing_ok=True)
+        self._on_written()

@@ -30,11 +30,10 @@ def reprocess(
     from daemon.cli.backlog import work_off
     from daemon.cli.patients import find_patient
     from daemon.database import open_database
+    from daemon.fingerprint import fingerprint
     from daemon.settings import load_settings
     from db import audit, reprocessing
     from db.terms import Action, Priority
-    from pipeline.fingerprint import fingerprint
-    from pipeline.terms import Options
 
     if everything == bool(patient or since or until):
         raise Problem("Choose images with --patient, --since and --until, or else with --all")
@@ -44,7 +43,7 @@ def reprocess(
     database = open_database(settings)
     with database.read() as session:
         selection = reprocessing.Selection(
-            other_than=None if force else fingerprint(Options()),
+            other_than=None if force else fingerprint(),
             patient_id=find_patient(session, patient, issuer).id if patient else None,
             since=since.date() if since else None,
             until=until.date() if until else None,

@@ -1,9 +1,12 @@
 """The preamble and meta group that make a data set into a DICOM file."""
 
 import struct
+import zlib
+from io import BytesIO
 from typing import BinaryIO
 
 from pydicom.filereader import read_dataset
+from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from daemon.dicom.connection import IMPLEMENTATION_UID
 from daemon.dicom.parsing import readable
@@ -33,3 +36,9 @@ def write_meta(sop_class_uid: str, sop_instance_uid: str, transfer_syntax_uid: s
         value = uid.encode("ascii", "replace") + b"\0" * (len(uid) % 2)
         group += struct.pack("<HH2sH", 2, element, b"UI", len(value)) + value
     return bytes(PREFIX - 4) + b"DICM" + struct.pack("<HH2sHL", 2, 0, b"UL", 4, len(group)) + group
+
+
+def deflated(file: bytes, sop_class_uid: str, sop_instance_uid: str) -> bytes:
+    """The same object, from a file in Explicit VR Little Endian."""
+    data = zlib.compress(memoryview(file)[len(read_meta(BytesIO(file))) :], 1, -zlib.MAX_WBITS)
+    return write_meta(sop_class_uid, sop_instance_uid, DeflatedExplicitVRLittleEndian) + data + bytes(len(data) % 2)

@@ -10,13 +10,11 @@ from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
+from daemon.cores import CORES_A_WORKER
 from daemon.logs import start_logging
 from daemon.settings import Settings
 from daemon.workers.base import START_SECONDS, Seat, T, Unavailable, WorkFailed
 from daemon.workers.tasks import count_gpus, guarded
-
-CORES_A_WORKER = 4
-"""Several threads on one image make the first report quick; beyond this many, more processes do better."""
 
 NVIDIA_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
 
@@ -105,15 +103,6 @@ def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def usable_cores() -> int:
-    """Honours a container's or a unit's CPU quota as well as the affinity mask."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no cgroup, or a quota of "max"
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, max(1, int(quota) // int(period)))
-    return cores
 
 
 def find_devices(settings: Settings) -> tuple[str, ...]:

@@ -2,32 +2,27 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from daemon.comparing import register
+from daemon.dicom.part10 import deflated
+from daemon.fingerprint import OPTIONS, fingerprint
 from daemon.logs import describe, trace
 from daemon.outcome import Analysis
-from daemon.reports.records import Report
+from daemon.reports.records import Report, ReportKind
 from daemon.workers.base import Seat, Unavailable, WorkFailed
 from db.eyes import Compare
-from pipeline.fingerprint import fingerprint
-from pipeline.terms import Options
 
 if TYPE_CHECKING:
     from daemon.analysis import PhotoAnalyser
+    from daemon.feeding import Feeder
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-OPTIONS = Options()
-
-
-def installed_fingerprint() -> str:
-    return fingerprint(OPTIONS)
 
 
 def load_analyser(seat: Seat) -> "PhotoAnalyser":
@@ -45,14 +40,16 @@ def load_analyser(seat: Seat) -> "PhotoAnalyser":
 class Toolkit:
     """The pipeline, as the daemon sees it. It is sent to workers, so its parts are module-level functions."""
 
-    fingerprint: Callable[[], str] = installed_fingerprint
+    fingerprint: Callable[[], str] = fingerprint
     load_analyser: Callable[[Seat], "PhotoAnalyser"] = load_analyser
     compare: Compare = register
 
 
 @cache
-def _analyser(load: Callable[[Seat], "PhotoAnalyser"], seat: Seat) -> "PhotoAnalyser":
-    return load(seat)
+def _feeder(load: Callable[[Seat], "PhotoAnalyser"], seat: Seat) -> "Feeder":
+    from daemon.feeding import Feeder
+
+    return Feeder(load(seat), seat.threads, seat.on_gpu)
 
 
 def count_gpus() -> int:
@@ -63,14 +60,12 @@ def count_gpus() -> int:
 
 def analyse(toolkit: Toolkit, expected: str, seat: Seat, files: Sequence[Path | bytes]) -> list[Analysis]:
     """With no files, it only checks the fingerprint and warms the analyser."""
-    from daemon.analysis import analyse_prepared, prepare
+    from daemon.analysis import prepare
 
     if (found := toolkit.fingerprint()) != expected:
         raise Unavailable(f"The worker's pipeline is {found} and the daemon's is {expected}: run one version on both")
-    analyser = _analyser(toolkit.load_analyser, seat)
-    with ThreadPoolExecutor(seat.threads) as decoders:
-        batch = list(decoders.map(lambda file: prepare(file.read_bytes() if isinstance(file, Path) else file), files))
-    return analyse_prepared(batch, OPTIONS, analyser)
+    feeder = _feeder(toolkit.load_analyser, seat)
+    return list(feeder.analyse(files, lambda f: prepare(f.read_bytes() if isinstance(f, Path) else f), OPTIONS))
 
 
 def warm_writer() -> None:
@@ -83,7 +78,15 @@ def write_reports(source: Path, *arguments: Any) -> list[Report]:
     from daemon.dicom.header import without_pixels
     from daemon.reports.build import build_reports
 
-    return build_reports(without_pixels(source), *arguments)
+    return [_for_keeping(report) for report in build_reports(without_pixels(source), *arguments)]
+
+
+def _for_keeping(report: Report) -> Report:
+    """A Segmentation is megabytes of zeros. It is stored deflated, and sent as it was."""
+    if report.kind is not ReportKind.SEGMENTATION:
+        return report
+    uids = report.reference.sop_class_uid, report.reference.sop_instance_uid
+    return replace(report, data=deflated(report.data, *uids))
 
 
 def guarded(task: Callable[[], T]) -> T:

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
-from daemon.workers.tasks import installed_fingerprint
+from daemon.fingerprint import fingerprint
 from db.models import Image, Result, Run, Visit
 from db.terms import Priority, State
 from tests.support.daemon import Daemon
@@ -67,4 +67,4 @@ def test_the_command_counts_chooses_and_waits(tmp_path):
             assert refused.returncode == 1 and message in refused.stderr
 
     assert daemon.cli("reprocess", "--patient", "P2").returncode == 0  # with no daemon, and so the real pipeline
-    assert fingerprints(daemon) == ["standin-1", "standin-1", installed_fingerprint()]
+    assert fingerprints(daemon) == ["standin-1", "standin-1", fingerprint()]

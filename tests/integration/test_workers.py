@@ -29,6 +29,20 @@ def test_an_image_that_crashes_its_worker_is_set_aside_and_its_batch_is_measured
         assert "crashed" in stuck["error"]
 
 
+def test_a_worker_takes_its_next_batch_while_the_last_waits_to_be_recorded(tmp_path):
+    with Daemon(tmp_path, batch_size=1) as daemon:
+        daemon.wait_ready()
+        [worker] = daemon.workers()
+        worker.suspend()
+        daemon.push([photo(PatientID=f"P{number}") for number in range(4)])
+        with daemon.database.write():
+            worker.resume()
+            daemon.wait_for(lambda: daemon.log.count("takes 1 images") == 2, 30)
+            assert daemon.count(Result) == 0
+        daemon.wait_idle()
+        assert daemon.count(Result) == daemon.log.count("takes 1 images") == 4
+
+
 def test_a_hung_worker_is_replaced_and_retry_sends_on_what_was_set_aside(tmp_path):
     with Daemon(tmp_path, env={"STANDIN_SECONDS": "3600"}, analysis_timeout_seconds=0.3) as daemon:
         daemon.push(photo())
