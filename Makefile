@@ -34,7 +34,7 @@ check-wheel: wheel ## install the wheel outside the checkout, and run the demo f
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; unset PYTHONPATH; \
 	$(PYTHON) -m venv "$$away/venv"; \
 	"$$away/venv/bin/pip" install --quiet --no-compile $(TORCH) dist/*.whl; \
-	cd "$$away"; venv/bin/fundusd demo
+	cd "$$away"; venv/bin/fundusd demo </dev/null
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "fundusd needs Python 3.11 or later: set PYTHON")'

@@ -85,10 +85,15 @@ class Intake:
             spool.discard()
 
     def _file(self, spool: Spool, header: Header | None, arrival: Arrival) -> Receipt:
-        if header and header.own_output and self._is_stored_output(header, arrival):
-            return Receipt(None, is_new=False)
         image = _describe(spool, header, arrival)
-        image = replace(image, sha256=self._stored_otherwise(spool, image) or image.sha256)
+        with self._database.read() as session:
+            digests = receipts.digests(session, image.sop_instance_uid)
+        if None in digests:
+            with self._database.write() as session:
+                audit.record(session, arrival.actor, Action.RECEIVE, "our own output, skipped")
+            return Receipt(None, is_new=False)
+        if twin := self._stored_otherwise(spool, image, [each for each in digests if each]):
+            image = replace(image, sha256=twin)
         path = self.store.image_path(image.sha256)
         if image.sha256 == spool.sha256:
             spool.keep_as(path)  # also over a known image, which mends a file that was lost or damaged
@@ -98,22 +103,12 @@ class Intake:
                 raise OSError(errno.ENOENT, "The patient was erased while the image arrived")
             return receipts.receive(session, image, filing, arrival.actor)
 
-    def _stored_otherwise(self, spool: Spool, image: NewImage) -> str | None:
+    def _stored_otherwise(self, spool: Spool, image: NewImage, digests: list[str]) -> str | None:
         """The digest of a stored picture that is this one in another encoding."""
-        if image.skip_reason or not image.sop_instance_uid:
-            return None
-        with self._database.read() as session:
-            digests = receipts.digests(session, image.sop_instance_uid)
-        if image.sha256 in digests:
+        if image.skip_reason or not image.sop_instance_uid or image.sha256 in digests:
             return None
         spool.flush()
         return next((each for each in digests[:3] if same_content(spool.path, self.store.image_path(each))), None)
-
-    def _is_stored_output(self, header: Header, arrival: Arrival) -> bool:
-        with self._database.write() as session:
-            if stored := receipts.is_own_output(session, header.sop_instance_uid):
-                audit.record(session, arrival.actor, Action.RECEIVE, "our own output, skipped")
-        return stored
 
     def _filing(self, header: Header, arrival: Arrival) -> Filing:
         issuer = header.issuer or self.assumed_issuer(arrival)

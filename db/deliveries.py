@@ -28,6 +28,7 @@ class Parcel:
 
 
 def due(session: Session, destination: str, limit: int = 32) -> list[Parcel]:
+    """The least tried first, so that a heap of refused objects never holds up a new report."""
     query = (
         select(Delivery.id, Output.kind, Output.file_name, Output.sop_class_uid, Output.transfer_syntax_uid)
         .add_columns(Image.id, Image.patient_id)
@@ -36,7 +37,7 @@ def due(session: Session, destination: str, limit: int = 32) -> list[Parcel]:
         .join(Report.result)
         .join(Result.image)
         .where(tasks.is_due(Delivery), Delivery.destination == destination)
-        .order_by(Delivery.id)
+        .order_by(Delivery.failures, Delivery.id)
         .limit(limit)
     )
     return [Parcel(*row) for row in session.execute(query)]

@@ -163,6 +163,6 @@ def _summary(timeline: Timeline) -> dict[str, Any]:
         "slope_deg_per_year": slope and slope.value,
         "slope_low": slope and slope.low,
         "slope_high": slope and slope.high,
-        "suspected": next((said for said in map(_suspected, newest_first) if said is not None), None),
+        "suspected": timeline.suspected(),
         "mismatch": next((sitting.mismatch for sitting in newest_first if sitting.counted), False),
     }

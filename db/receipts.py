@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Insert, bindparam, insert, select, update
+from sqlalchemy import Connection, Insert, bindparam, insert, null, select, update
 from sqlalchemy.orm import Session
 
-from db import audit, reports
+from db import audit, priors, reports
 from db.clock import now
 from db.models import Image, Output, Patient, Result, Run, Study
 from db.names import searchable
@@ -63,9 +63,10 @@ class Receipt:
 
 
 _SAME_UID = select(Image.id).where(Image.sop_instance_uid == bindparam("uid"))
-_DIGESTS = _SAME_UID.with_only_columns(Image.sha256).order_by(Image.id)
+_DIGESTS = _SAME_UID.with_only_columns(Image.sha256).union_all(
+    select(null()).where(Output.sop_instance_uid == bindparam("uid"))
+)
 _SAME_CONTENT = select(Image.id, Image.patient_id).where(Image.sha256 == bindparam("sha256"))
-_OUTPUT = select(Output.id).where(Output.sop_instance_uid == bindparam("uid"))
 _STUDY = select(Study.id).where(Study.uid == bindparam("uid"))
 _PATIENT = select(Patient.id, Patient.merged_into_id, Patient.name).where(
     Patient.identifier == bindparam("identifier"), Patient.issuer == bindparam("issuer")
@@ -73,11 +74,8 @@ _PATIENT = select(Patient.id, Patient.merged_into_id, Patient.name).where(
 _ADD_IMAGE, _ADD_RUN, _ADD_STUDY, _ADD_PATIENT = map(insert, (Image, Run, Study, Patient))
 
 
-def is_own_output(session: Session, sop_instance_uid: str) -> bool:
-    return session.connection().scalar(_OUTPUT, {"uid": sop_instance_uid}) is not None
-
-
-def digests(session: Session, sop_instance_uid: str) -> Sequence[str]:
+def digests(session: Session, sop_instance_uid: str) -> Sequence[str | None]:
+    """Of what is stored under this UID. None stands for one of our own outputs."""
     return session.connection().scalars(_DIGESTS, {"uid": sop_instance_uid}).all()
 
 
@@ -126,6 +124,8 @@ def _patient_id(session: Session, person: Person, origin: Origin, wants_priors: 
     known = connection.execute(_PATIENT, row).first()
     if known is None:
         return _add(connection, _ADD_PATIENT, row | {"priors_due_at": now() if wants_priors else None})
+    if wants_priors:
+        priors.want(session, known.id)
     if person.name not in (None, known.name) and (origin is Origin.PUSHED or not known.name):  # names change
         connection.execute(update(Patient).where(Patient.id == known.id), {k: v for k, v in row.items() if v})
     return survivor(session, session.get_one(Patient, known.id)).id if known.merged_into_id else int(known.id)

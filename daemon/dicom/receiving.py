@@ -89,6 +89,7 @@ class Receiver(DIMSEServiceProvider):
         self._incoming: Incoming | None = None
         self._established = threading.Event()
         self._news = threading.Event()
+        self._sending = threading.Lock()
         self.msg_queue = RingingQueue(self._news.set)
         association.dul.to_user_queue = RingingQueue(self._news.set)
         association.bind(evt.EVT_ESTABLISHED, lambda _: self._established.set())
@@ -100,6 +101,10 @@ class Receiver(DIMSEServiceProvider):
         if self.msg_queue.empty() and self.dul.to_user_queue.empty():
             self._news.wait(TIMER_SECONDS)
         return super().get_msg(block)
+
+    def send_msg(self, primitive: Any, context_id: int) -> None:
+        with self._sending:  # an image's answer must not land inside a commitment's
+            super().send_msg(primitive, context_id)
 
     def receive_primitive(self, primitive: P_DATA) -> None:
         for context_id, fragment in primitive.presentation_data_value_list:  # a PDU may hold command and data

@@ -30,13 +30,14 @@ def build_reports(
 ) -> list[Report]:
     """The objects that apply, the SR first, under new UIDs. `source` need not reach as far as its pixels.
 
-    What is no picture of a retina gets none, nor does a file that names no study. `predecessor` is the SR corrected.
+    What is no picture of a retina gets none, unless there is a `predecessor` SR to correct; nor does a file that
+    names no study.
     """
     try:
         with readable():
             file = parse_front(source)
             image = Source.of(file, analysis.frame, fingerprint)
-            if skip_reason(file) or not _is_reported(image, analysis.result):
+            if skip_reason(file) or not (predecessor or _is_reported(image, analysis.result)):
                 return []
     except BadFile:
         return []

@@ -14,6 +14,7 @@ class Patient(Base):
     __table_args__ = (
         UniqueConstraint("identifier", "issuer"),
         partial_index("ix_patients_priors_failing", "id", where="priors_error IS NOT NULL"),
+        partial_index("ix_patients_priors_due_at", "priors_due_at", where="priors_due_at IS NOT NULL"),
         NEVER_REUSE_IDS,
     )
 
@@ -26,7 +27,7 @@ class Patient(Base):
     first_seen_at: Mapped[Stamp]
     merged_into_id: Mapped[int | None] = owner("patients")  # later images under this ID go to that patient
 
-    priors_due_at: Mapped[datetime | None] = mapped_column(index=True)  # set while earlier images are to be fetched
+    priors_due_at: Mapped[datetime | None]  # set while earlier images are to be fetched
     priors_attempts: Mapped[Counter]
     priors_error: Mapped[str | None]
 

@@ -78,7 +78,7 @@ class Eye(Base):
     slope_deg_per_year: Mapped[float | None]
     slope_low: Mapped[float | None]  # its 95 % interval
     slope_high: Mapped[float | None]
-    suspected: Mapped[bool | None]  # at the latest visit that says
+    suspected: Mapped[bool | None]  # see `Timeline.suspected`
     mismatch: Mapped[Flag]  # at the latest visit that has an angle
 
     patient: Mapped[Patient] = relationship()

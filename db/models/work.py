@@ -83,7 +83,7 @@ class Delivery(Task, Base):
     __tablename__ = "deliveries"
     __table_args__ = (
         UniqueConstraint("output_id", "destination"),
-        Index(None, "state", "destination", "id"),
+        Index(None, "state", "destination", "failures", "id"),
         partial_index("ix_deliveries_failing", "state", where="error IS NOT NULL"),
         NEVER_REUSE_IDS,
     )

@@ -64,7 +64,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_patients_merged_into_id", "patients", ["merged_into_id"])
-    op.create_index("ix_patients_priors_due_at", "patients", ["priors_due_at"])
+    op.create_index("ix_patients_priors_due_at", "patients", ["priors_due_at"], **_where("priors_due_at IS NOT NULL"))
     op.create_index("ix_patients_priors_failing", "patients", ["id"], **_where("priors_error IS NOT NULL"))
     op.create_index("ix_patients_search_name", "patients", ["search_name"])
     op.create_table(
@@ -320,7 +320,9 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("ix_deliveries_failing", "deliveries", ["state"], **_where("error IS NOT NULL"))
-    op.create_index("ix_deliveries_state_destination_id", "deliveries", ["state", "destination", "id"])
+    op.create_index(
+        "ix_deliveries_state_destination_failures_id", "deliveries", ["state", "destination", "failures", "id"]
+    )
     op.create_table(
         "visit_lesions",
         sa.Column("visit_id", sa.Integer(), nullable=False),

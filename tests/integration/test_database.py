@@ -35,6 +35,22 @@ def test_the_migrations_match_the_models(database):
         assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
 
 
+def test_the_migrations_give_each_index_the_models_condition(database):
+    """Alembic's comparison does not look at it."""
+    option = f"{database.engine.name}_where"
+
+    def conditions():
+        found = (index for indexes in inspect(database.engine).get_multi_indexes().values() for index in indexes)
+        return {index["name"]: str(index.get("dialect_options", {}).get(option)) for index in found}
+
+    migrated = conditions()
+    with database.write() as session:
+        for index in (index for table in Base.metadata.sorted_tables for index in table.indexes):
+            index.drop(session.connection())
+            index.create(session.connection())
+    assert conditions() == migrated and "finished_at IS NULL" in migrated["uq_runs_open"]
+
+
 def test_a_missing_or_newer_database_is_a_clear_message(settings):
     with pytest.raises(Problem, match="No fundusd data"):
         open_database(settings)

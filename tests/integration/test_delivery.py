@@ -1,14 +1,21 @@
+import socket
 import threading
 
+import numpy as np
 import pytest
 from pydicom.uid import ComprehensiveSRStorage, ImplicitVRLittleEndian, SecondaryCaptureImageStorage
+from pynetdicom import build_context
 from sqlalchemy import select, update
 
+from daemon.dicom.calling import CallFailed, associate
+from daemon.settings import load_settings
+from daemon.settings.peers import Peer
 from db.clock import now
 from db.models import AuditEntry, Delivery, Output
 from db.terms import Action, State
 from tests.support.daemon import Daemon
 from tests.support.pacs import OUTPUT_CLASSES, Pacs
+from tests.support.results import measured_result
 from tests.support.standin import photo
 
 
@@ -20,7 +27,7 @@ def pacs():
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory, pacs):
-    with Daemon(tmp_path_factory.mktemp("delivery"), destinations=[pacs.address], network_timeout_seconds=5) as daemon:
+    with Daemon(tmp_path_factory.mktemp("delivery"), destinations=[pacs.address], network_timeout_seconds=4) as daemon:
         yield daemon
 
 
@@ -73,6 +80,32 @@ def test_a_warning_or_a_duplicate_counts_as_delivered(daemon, pacs, status):
     daemon.push(photo(PatientID="WARNED"))
     daemon.wait_idle()
     assert not daemon.count(Delivery, Delivery.state != State.DONE)
+
+
+def test_a_segmentation_is_kept_small_and_arrives_whole(daemon, pacs):
+    pacs.answer = lambda event: 0
+    daemon.push(dataset := photo(side=1500, PatientID="MASKS"))
+    daemon.wait_idle()
+    [masks] = pacs.objects(OUTPUT_CLASSES[2], dataset)
+    found = [
+        each.mask((1500, 1500)) for each in measured_result((1500, 1500)).retinopathy.regions.values() if each.count
+    ]
+    assert np.array_equal(masks.pixel_array, found)
+    [(name,)] = daemon.rows(select(Output.file_name).filter_by(sop_instance_uid=masks.SOPInstanceUID))
+    assert next(daemon.data_dir.rglob(f"{name}.dcm")).stat().st_size < len(masks.PixelData) / 20
+
+
+@pytest.mark.parametrize(("backlog", "words"), [(0, "timed out"), (8, "did not answer")])
+def test_a_call_to_a_silent_pacs_ends(backlog, words):
+    with socket.create_server(("127.0.0.1", 0), backlog=backlog) as silent:
+        peer = Peer(ae_title="PACS", host="127.0.0.1", port=silent.getsockname()[1])
+        settings, contexts = load_settings(network_timeout_seconds=0.3), [build_context(ComprehensiveSRStorage)]
+        with (
+            socket.create_connection(silent.getsockname()),  # fills a backlog of 0, so that the next goes unanswered
+            pytest.raises(CallFailed, match=words),
+            associate(settings, peer, contexts),
+        ):
+            pass
 
 
 def test_each_destination_gets_what_it_takes_whatever_the_others_do(tmp_path):

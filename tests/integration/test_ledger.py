@@ -4,10 +4,10 @@ import pytest
 from sqlalchemy import select, update
 
 from daemon.comparing import PRIORS_BEHIND, comparison_for
-from db import reports, reprocessing, runs, tasks
+from db import deliveries, reports, reprocessing, runs, tasks
 from db.change import CHANGE_THRESHOLD_DEG
 from db.clock import after_failures, now
-from db.models import Detail, Patient, Report, Result, Run, Visit
+from db.models import Delivery, Detail, Output, Patient, Report, Result, Run, Visit
 from db.reprocessing import Selection
 from db.terms import Change, Origin, Priority, State
 from db.timeline import OTHER_VERSION
@@ -110,6 +110,20 @@ def test_work_is_set_aside_after_a_few_tries_until_it_is_revived(database):
         assert session.scalar(select(Run.state)) is State.SET_ASIDE
         assert tasks.revive(session, Run) == 1
     assert queue(database) == [[1]]
+
+
+def test_a_new_report_is_sent_before_those_that_were_refused(database):
+    for number in (1, 2):
+        add_photo(database, f"P{number}", "2025-01-01", 130, image={"wants_report": True})
+        names = ("kind", "file_name", "series_uid", "sop_class_uid", "sop_instance_uid", "transfer_syntax_uid")
+        with database.write() as session:
+            reports.record(session, number, [Output(**dict.fromkeys(names, str(number)))], ["PACS"], None, None)
+    with database.write() as session:
+        deliveries.refused(session, deliveries.due(session, "PACS")[0], "No")
+    with database.write() as session:
+        tasks.hasten(session, Delivery)
+    with database.read() as session:
+        assert [parcel.image_id for parcel in deliveries.due(session, "PACS")] == [2, 1]
 
 
 def test_back_off_doubles_up_to_its_cap():

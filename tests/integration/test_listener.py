@@ -89,7 +89,7 @@ def test_a_resend_that_was_written_out_afresh_is_recognised(daemon):
         other.update(change)
         daemon.push(other)
     assert [image.uid_conflict for image in images(daemon, dataset)] == [True] * 3
-    assert daemon.rows(select(Patient.search_name).filter_by(identifier="AFRESH")) == [("munoz ines",)]
+    assert daemon.rows(select(Patient.name).filter_by(identifier="AFRESH")) == [("Muñoz^Inés",)]
 
 
 def test_the_same_uid_with_other_content_is_kept_and_flagged(daemon):
@@ -99,15 +99,16 @@ def test_the_same_uid_with_other_content_is_kept_and_flagged(daemon):
     assert "share a UID with other content" in daemon.cli("status").stdout
 
 
-def test_our_own_output_is_skipped_even_under_a_new_uid(daemon, pacs):
+def test_our_own_output_is_skipped_even_under_a_new_uid_or_without_its_marker(daemon, pacs):
     dataset = photo(PatientID="LOOP")
     daemon.push(dataset)
     daemon.wait_idle()
     [report] = pacs.objects(about=dataset)
-    renamed = deepcopy(report)
+    renamed, unmarked = deepcopy(report), deepcopy(report)
+    unmarked.Manufacturer = unmarked.ManufacturerModelName = "A PACS that rewrites these"
     renamed.SOPInstanceUID = uid.generate_uid()
     runs = daemon.count(Run)
-    assert daemon.push(report, renamed) == [0, 0]
+    assert daemon.push(report, renamed, unmarked) == [0, 0, 0]
     assert (images(daemon, report), daemon.count(Run)) == ([], runs)
     assert "fundusd wrote" in images(daemon, renamed)[0].skip_reason
 

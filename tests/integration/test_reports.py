@@ -180,6 +180,13 @@ def test_only_a_retina_is_told_why_it_was_not_analysed(source, words, tmp_path):
         assert words in summary(dcmread(tmp_path / "sr"))[0]
 
 
+def test_an_angle_that_a_later_version_withdraws_is_corrected(build):
+    withdrawn = Analysis(Result(Status.UNSUPPORTED, "This is no retina.", Kind.OTHER, SIZE))
+    assert build(withdrawn) == {}
+    report = build(withdrawn, predecessor=Reference("1.2.9", "1.2.9.1", uid.ComprehensiveSRStorage, "1.2.9.1.1"))["sr"]
+    assert summary(report)[:2] == ["This report replaces an earlier one on the same image.", "This is no retina."]
+
+
 def test_a_run_names_its_frame_and_calls_leakage_unvalidated(build):
     analysis = angiogram(Kind.FA, {Region.HYPERFLUORESCENCE: lesions(SIZE, [(0.5, 0.5, 0.1)])}, True, frame=3)
     objects = build(analysis, NumberOfFrames=5)

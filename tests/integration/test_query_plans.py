@@ -1,0 +1,59 @@
+"""The daemon's cost for an image must not grow with the archive or the queue.
+
+SQLite has no statistics here, so it plans for these few rows as it would for a million.
+"""
+
+import re
+
+from sqlalchemy import event
+
+from daemon.database import open_database
+from daemon.settings import load_settings
+from db import deliveries, overview, reports, reprocessing, runs
+from db.terms import Priority
+from tests.support.histories import add_photo
+
+# A walk that stops at its first rows, in a partial index or one that has the order asked for.
+BOUNDED = re.compile(r"SCAN (CONSTANT|\w+ USING (COVERING )?INDEX ix_\w+_(failing|unmeasured|skipped))")
+WIDE = re.compile(r"SCAN|AUTOMATIC|ix_results_current_fingerprint|ix_runs_state_priority_id \(state=\?\)")
+
+
+def plans(tmp_path, work):
+    database = open_database(load_settings(data_dir=tmp_path), create=True)
+    found = []
+
+    @event.listens_for(database.engine, "before_cursor_execute")
+    def explain(connection, cursor, statement, parameters, context, many):
+        if not many and not statement.startswith("BEGIN"):
+            found.append((statement, [row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {statement}", parameters)]))
+
+    work(database)
+    database.close()
+    return found
+
+
+def test_an_images_way_uses_indexes_only(tmp_path):
+    def work(database):
+        for year, fingerprint in [(2023, "old"), (2024, "old"), (2025, "new")]:
+            add_photo(database, "P1", f"{year}-01-01", 130, fingerprint=fingerprint, image={"wants_report": True})
+        reprocessing.queue(database, reprocessing.Selection(patient_id=1, other_than="new"), Priority.LIVE)
+        with database.read() as session:
+            runs.next_batch(session, 2, Priority.NIGHTLY, [7])
+            reports.next_ready(session, [1, 2, 3])
+            reports.last_written(session, 1)
+            deliveries.due(session, "PACS")
+
+    found = plans(tmp_path, work)
+    assert len(found) > 50
+    assert not [(query, steps) for query, steps in found if any(WIDE.search(s) and not BOUNDED.match(s) for s in steps)]
+    heads = [steps for query, steps in found if "LIMIT" in query and re.search("FROM (runs|reports|deliveries)", query)]
+    assert sum(any("TEMP B-TREE" in step for step in steps) for steps in heads) <= 1  # among one image's own reports
+
+
+def test_status_reads_no_table_whole(tmp_path):
+    def work(database):
+        with database.read() as session:
+            overview.overview(session)
+
+    scans = {step for _, steps in plans(tmp_path, work) for step in steps if step.startswith("SCAN")}
+    assert not {step for step in scans if not BOUNDED.match(step) and "COVERING" not in step}
