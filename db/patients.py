@@ -13,8 +13,8 @@ def survivor(session: Session, patient: Patient) -> Patient:
     return patient
 
 
-def with_identifier(session: Session, identifier: str, issuer: str | None = None) -> list[Patient]:
-    """Everyone whom the ID may mean. An empty issuer means "none"; None means "any"."""
+def with_identifier(session: Session, identifier: str, issuer: str | None = None) -> dict[Patient, str]:
+    """Everyone whom the ID may mean, with the issuer under which it does. An empty issuer is "none"; None is "any"."""
     query = select(Patient).where(Patient.identifier == identifier).order_by(Patient.issuer)
     found = session.scalars(query if issuer is None else query.where(Patient.issuer == issuer)).all()
-    return list(dict.fromkeys(survivor(session, patient) for patient in found))
+    return {survivor(session, patient): patient.issuer for patient in found}

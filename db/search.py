@@ -40,7 +40,7 @@ def patients(session: Session, typed: str, offset: int, limit: int) -> list[Pati
     if not typed:
         everyone = select(Patient).where(_is_unmerged()).order_by(Patient.id.desc())
         return list(session.scalars(everyone.offset(offset).limit(limit)))
-    exact = with_identifier(session, typed)
+    exact = list(with_identifier(session, typed))
     found = exact[offset : offset + limit]
     if words := list(zip(*spellings(typed), strict=True))[:MOST_WORDS]:
         words.sort(key=lambda forms: -len(forms[0]))  # the longest rules out most

@@ -49,7 +49,7 @@ def import_archive(
             importer.take(path)
     fates = importer.fates
     for fate in filter(fates.get, Fate):
-        print(f"{fates[fate]:>9,} {fate.value}")
+        print(f"{fates[fate]:>9,} {fate.value}", flush=True)
     if not fates[Fate.NEW] + fates[Fate.KNOWN]:
         raise Problem("There is no retinal DICOM picture to import")
     if wait:

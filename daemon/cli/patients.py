@@ -12,6 +12,6 @@ def find_patient(session: Session, identifier: str, issuer: str | None, flag: st
     if not found:
         raise Problem(f"No patient has the ID {identifier!r}" + (f" from issuer {issuer!r}" if issuer else ""))
     if len(found) > 1:
-        choices = " or ".join(f"{flag} {patient.issuer!r}" for patient in found)
+        choices = " or ".join(f"{flag} {each!r}" for each in found.values())
         raise Problem(f"{len(found)} patients have the ID {identifier!r}: add {choices}")
-    return found[0]
+    return next(iter(found))

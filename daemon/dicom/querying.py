@@ -22,6 +22,7 @@ FIND, MOVE, GET = (UID(f"1.2.840.10008.5.1.4.1.2.2.{number}") for number in (1, 
 MOST_ANSWERS = 5000
 MOST_CONTEXTS = 128
 UNKNOWN_DESTINATION = 0xA801
+MOVE_ADVICE = "check that it has our address and port, and is among the allowed_senders"
 
 
 class Refused(Problem):
@@ -92,4 +93,5 @@ def _check(service: str, status: Dataset) -> None:
         raise Refused("It does not know our AE title as a C-MOVE destination: register our address and port there")
     if code_to_category(status.Status) not in ("Success", "Pending", "Warning"):
         _, meaning = QR_MOVE_SERVICE_CLASS_STATUS.get(status.Status, ("", ""))
-        raise Refused(f"It answered a {service} with status {status.Status:#06x} {meaning}".rstrip())
+        answer = f"It answered a {service} with status {status.Status:#06x} {meaning}".rstrip()
+        raise Refused(f"{answer}: {MOVE_ADVICE}" if service == "C-MOVE" else answer)

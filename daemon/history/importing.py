@@ -2,13 +2,12 @@
 
 import hashlib
 import stat
-from array import array
 from collections import Counter
 from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from daemon.decoding.plain import SIGNATURES
 from daemon.dicom.header import Header, read_header
@@ -21,6 +20,7 @@ from daemon.settings import Settings
 from db import priors
 from db.database import Database
 from db.models import Image, Result
+from pipeline.terms import Status
 
 CHUNK = 5000
 _PACKED = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"Rar!")
@@ -44,7 +44,7 @@ class Importer:
         self._intake = Intake(settings, database)
         self._send = send
         self._warn = warn
-        self._image_ids = array("q")
+        self._paths: dict[int, Path] = {}  # by image id
 
     def take(self, path: Path) -> None:
         """Raises DiskFull, and what else goes wrong on our side."""
@@ -52,7 +52,7 @@ class Importer:
             found = self._look(path)
         except (BadFile, OSError) as error:
             return self.unreadable(path, error)
-        if isinstance(found, Fate):
+        if found:
             self.fates[found] += 1
             return None
         try:
@@ -60,7 +60,8 @@ class Importer:
         except BadFile as error:
             return self.unreadable(path, error)
         self.fates[Fate.NEW if receipt.is_new else Fate.KNOWN] += 1
-        self._image_ids.extend(filter(None, [receipt.image_id]))
+        if receipt.image_id:
+            self._paths[receipt.image_id] = path
         return None
 
     def unreadable(self, path: Path, error: BadFile | OSError) -> None:
@@ -76,20 +77,22 @@ class Importer:
         return moment.timestamp() if moment else 0
 
     def outcomes(self) -> Counter[str]:
-        """The statuses of the archive's images, and how many of them join no history."""
+        """The statuses of the archive's images, and how many join no history. Warns of each damaged file."""
         counts: Counter[str] = Counter()
-        ids = sorted(set(self._image_ids))
+        ids = sorted(self._paths)
         current = (Result.image_id == Image.id) & Result.superseded_at.is_(None)
-        query = select(Result.status, func.count(), func.count(Image.patient_id)).select_from(Image)
-        query = query.outerjoin(Result, current).group_by(Result.status)
+        query = select(Image.id, Image.patient_id, Result.status, Result.reason).outerjoin(Result, current)
         with self._database.read() as session:
             for start in range(0, len(ids), CHUNK):
-                for status, count, named in session.execute(query.where(Image.id.in_(ids[start : start + CHUNK]))):
-                    counts += {status or "waiting": count, "without a patient ID": count - named}
-        return counts
+                for row in session.execute(query.where(Image.id.in_(ids[start : start + CHUNK]))):
+                    counts[row.status or "waiting"] += 1
+                    counts["without a patient ID"] += row.patient_id is None
+                    if row.status == Status.FAILED:
+                        self._warn(f"{str(self._paths[row.id])!r}: {row.reason}")
+        return +counts
 
-    def _look(self, path: Path) -> Fate | Header:
-        """The header of a file that is to be stored; otherwise why not."""
+    def _look(self, path: Path) -> Fate | None:
+        """Why the file is not to be stored."""
         if not stat.S_ISREG(path.stat().st_mode):
             return Fate.STRAY
         with path.open("rb") as file:
@@ -101,7 +104,7 @@ class Importer:
         header = read_header(path, self._settings.time_zone)
         if header.skip_reason:
             return Fate.OTHER_OBJECT
-        return Fate.KNOWN if self._is_stored(path, header) else header
+        return Fate.KNOWN if self._is_stored(path, header) else None
 
     def _is_stored(self, path: Path, header: Header) -> bool:
         """By content, and without writing, so that a second run gets quickly to where the first one stopped."""
@@ -114,7 +117,7 @@ class Importer:
             known = session.execute(select(Image.id, Image.wants_report).where(Image.sha256 == digest)).first()
         if not known or (self._send and not known.wants_report) or not self._intake.store.image_path(digest).exists():
             return False
-        self._image_ids.append(known.id)
+        self._paths[known.id] = path
         return True
 
 

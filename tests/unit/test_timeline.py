@@ -47,6 +47,14 @@ def test_a_visit_is_the_median_of_its_matching_photos():
     assert (visit.angle_deg, len(visit.counted), visit.shown.angle_deg, visit.mismatch) == (129, 3, 129, False)
 
 
+@pytest.mark.parametrize(("angle", "person", "stands"), [(130, 1, False), (None, 1, True), (130, 2, True)])
+def test_a_prompt_for_review_is_cleared_only_by_a_measured_photo_of_that_eye(angle, person, stands):
+    first, second = photos((2020, 130, 1), (2021, angle, person))
+    assert Timeline([replace(first, suspected=True), replace(second, suspected=False)], match).suspected() is stands
+    assert Timeline([replace(first, suspected=False), replace(second, suspected=True)], match).suspected() is True
+    assert Timeline([first, second], match).suspected() is None
+
+
 def test_a_stranger_is_set_apart_even_with_more_photos():
     made = photos((2020, 130, 1), (2021, 100, 2), (2021, 101, 2))
     assert changes(made) == ["baseline", "not_comparable"]
