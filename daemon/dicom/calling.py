@@ -8,6 +8,7 @@ from typing import Any
 
 from pynetdicom import AE
 from pynetdicom.association import Association
+from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.transport import T_CONNECT
 
@@ -46,6 +47,13 @@ class _Dialled(Connection):
         self.provider_queue.put(primitive)
 
 
+class _Answers(DIMSEServiceProvider):
+    """pynetdicom's idle thread looks for requests, and can take the next call's answer instead and drop it."""
+
+    def get_msg(self, block: bool = False) -> Any:
+        return super().get_msg(block) if block else (None, None)
+
+
 class _Caller(Entity):
     """Is handed an open connection, because pynetdicom tells only its log why one could not be made."""
 
@@ -55,6 +63,7 @@ class _Caller(Entity):
         self.connection: Connection | None = None
 
     def _create_socket(self, assoc: Association, *_: Any, **__: Any) -> Connection:
+        assoc.dimse = _Answers(assoc)
         self.connection = _Dialled(assoc, self._connected)
         assoc.dul.event_queue.get()  # "a peer has connected", which is only for an acceptor
         return self.connection
