@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from daemon.outcome import Analysis
+from daemon.packing import pack_curve, pack_outlines, unpack_curve, unpack_outlines
 from db import models
 from pipeline.results import Arcade, Lesions, Model, Openness, Result, Retinopathy
 from pipeline.terms import Eye, Kind, Region, Status
 
 OPENNESS = [field.name for field in fields(Openness)]
 LESION = [field.name for field in fields(Lesions) if field.name != "outlines"]
-TRACES = [field.name for field in fields(Arcade) if field.name != "models"]
+VEINS, ENDS = ["superior", "inferior"], ["superior_crossing", "inferior_crossing"]
 
 
 def to_row(analysis: Analysis, fingerprint: str) -> models.Result:
@@ -20,7 +21,7 @@ def to_row(analysis: Analysis, fingerprint: str) -> models.Result:
     regions = retinopathy.regions if retinopathy else {}
     geometry = {
         "arcade": result.arcade and _arcade_json(result.arcade),
-        "outlines": {region: [each.tolist() for each in lesions.outlines] for region, lesions in regions.items()},
+        "outlines": {region: pack_outlines(lesions.outlines) for region, lesions in regions.items()},
     }
     row = models.Result(
         fingerprint=fingerprint,
@@ -46,7 +47,7 @@ def to_analysis(row: models.Result) -> Analysis:
     geometry = row.detail.geometry
     found = {lesion.region: lesion for lesion in row.lesions}
     regions = {
-        Region(name): Lesions(tuple(np.array(each, np.int32) for each in outlines), **_columns(found[name], LESION))
+        Region(name): Lesions(unpack_outlines(outlines), **_columns(found[name], LESION))
         for name, outlines in geometry["outlines"].items()
     }
     result = Result(
@@ -79,13 +80,17 @@ def _columns(record: object | None, names: list[str]) -> dict[str, Any]:
 
 def _arcade_json(arcade: Arcade) -> dict[str, Any]:
     fitted = {
-        name: {"curve": curve, "parameters": {key: _plain(value) for key, value in model.parameters.items()}}
+        name: {
+            "curve": pack_curve(model.curve),
+            "parameters": {key: _plain(value) for key, value in model.parameters.items()},
+        }
         for name, model in arcade.models.items()
-        if (curve := _plain(model.curve))
+        if len(model.curve) and np.isfinite(model.curve).all()
     }
-    return _columns(arcade, TRACES) | {"models": fitted}
+    return {name: pack_curve(getattr(arcade, name)) for name in VEINS} | _columns(arcade, ENDS) | {"models": fitted}
 
 
 def _arcade(stored: dict[str, Any]) -> Arcade:
-    fitted = {name: Model(np.array(each["curve"]), each["parameters"]) for name, each in stored["models"].items()}
-    return Arcade(**{name: np.array(stored[name]) for name in TRACES}, models=fitted)
+    fitted = {name: Model(unpack_curve(each["curve"]), each["parameters"]) for name, each in stored["models"].items()}
+    veins, ends = {name: unpack_curve(stored[name]) for name in VEINS}, {name: np.array(stored[name]) for name in ENDS}
+    return Arcade(**veins, **ends, models=fitted)

@@ -39,7 +39,7 @@ class Detail(Base):
     result_id: Mapped[int] = owner("results", primary_key=True)
     signature: Mapped[bytes | None] = mapped_column(deferred=True)  # this and the preview go when superseded
     preview: Mapped[bytes | None] = mapped_column(deferred=True)  # JPEG of the whole image
-    geometry: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)  # traces, fitted curves, outlines
+    geometry: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)  # traces and outlines, packed
 
 
 class Result(Base):
