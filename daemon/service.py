@@ -15,6 +15,7 @@ from daemon.database import open_database
 from daemon.dicom.commitment import Commitments
 from daemon.dicom.listener import Listener
 from daemon.engine import Engine
+from daemon.heap import give_back_freed_memory
 from daemon.history.priors import NO_SOURCE, Fetcher
 from daemon.intake import Intake
 from daemon.lock import AlreadyRunning
@@ -53,6 +54,8 @@ class Service:
             self.chores.add("The instance lock", self._keep_lock, every_seconds=5)
             gc.freeze()  # pynetdicom forces collections, which need not walk every imported module
             listener.start()
+            if not settings.destinations:
+                log.info("No destination is set: results are stored, and no report is sent")
             self.engine.start()
             raise self._evicted.get()
 
@@ -82,6 +85,7 @@ class Service:
 def serve(settings: Settings, toolkit: Toolkit) -> NoReturn:
     """Runs the daemon as this process, until SIGTERM or Ctrl-C."""
     os.umask(0o077)
+    give_back_freed_memory()
     start_logging(settings.log_level)
     for number in STOP_SIGNALS:
         signal.signal(number, _interrupt)

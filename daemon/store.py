@@ -45,7 +45,10 @@ class Spool:
         self.size += len(data)
 
     def flush(self) -> None:
+        """Makes the file readable, and has the disk begin on it while its header is read."""
         self._file.flush()
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def keep_as(self, path: Path) -> None:
         """Returns once the content and the name would both survive a power cut."""

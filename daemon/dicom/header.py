@@ -90,7 +90,8 @@ def without_pixels(source: bytes | Path) -> bytes:
     """The front of a file, which is all that a report needs of it."""
     data = front(source)
     rest = parse_front(data).rest
-    return data[: len(data) - len(rest)] if rest.obj is data else data  # a deflated file cannot be cut
+    parsed = bytes(rest.obj)
+    return parsed[: len(parsed) - len(rest)] if data.startswith(parsed) else data  # a deflated file cannot be cut
 
 
 def sop_class(file: DicomFile) -> uid.UID:

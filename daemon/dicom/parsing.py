@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -20,6 +20,8 @@ from daemon.errors import BadFile
 config.settings.reading_validation_mode = config.IGNORE
 
 _PREAMBLE = 128
+_USUAL_HEADER_BYTES = 2**15
+_LONGEST_TAG_BYTES = 12
 _PAST_DESCRIPTION = 0x00281100  # palettes, private data, documents and per-frame groups follow
 _PIXEL_DATA = 0x7FE00010
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -54,16 +56,20 @@ def parse(data: bytes) -> DicomFile:
     return _parse(data, _PIXEL_DATA, limits.MAX_FILE_BYTES)
 
 
-def front(source: bytes | Path) -> bytes:
-    """As much of a file as `parse_front` may need."""
+def front(source: bytes | Path, length: int = limits.MAX_HEADER_BYTES + 1) -> bytes:
+    """By default, as much of a file as `parse_front` may need."""
     if isinstance(source, bytes):
-        return source[: limits.MAX_HEADER_BYTES + 1]
+        return source[:length]
     with source.open("rb") as file:
-        return file.read(limits.MAX_HEADER_BYTES + 1)
+        return file.read(length)
 
 
 def parse_front(source: bytes | Path) -> DicomFile:
     """Reads who, when and what, at a cost that does not grow with the file."""
+    with suppress(BadFile):
+        file = _parse(front(source, _USUAL_HEADER_BYTES), _PAST_DESCRIPTION, limits.MAX_HEADER_BYTES)
+        if "Rows" in file.header and len(file.rest) > _LONGEST_TAG_BYTES:  # it stopped at its tag, not for lack of bytes
+            return file
     return _parse(front(source), _PAST_DESCRIPTION, limits.MAX_HEADER_BYTES)
 
 

@@ -16,6 +16,7 @@ from daemon.cores import usable_cores
 from daemon.errors import BadFile
 from daemon.feeding import CPU_GROUP, GPU_GROUP, GPU_LANES, Feeder, ahead
 from daemon.fingerprint import fingerprint
+from daemon.heap import keep_freed_memory
 from daemon.offline.inputs import read_file
 from daemon.offline.outputs import write_pictures
 from daemon.outcome import Analysis
@@ -92,6 +93,7 @@ def _work(options: Options, seat: Seat, jobs: Sequence[Job]) -> list[Line]:
 def _feeder(seat: Seat) -> Feeder:
     from pipeline.analyser import Analyser
 
+    keep_freed_memory()
     return Feeder(Analyser(seat.device, seat.threads), seat.threads, seat.on_gpu)
 
 

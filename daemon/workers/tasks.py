@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from daemon.comparing import register
 from daemon.dicom.part10 import deflated
 from daemon.fingerprint import OPTIONS, fingerprint
+from daemon.heap import keep_freed_memory
 from daemon.logs import describe, trace
 from daemon.outcome import Analysis
 from daemon.reports.records import Report, ReportKind
@@ -28,6 +29,7 @@ T = TypeVar("T")
 def load_analyser(seat: Seat) -> "PhotoAnalyser":
     from pipeline.analyser import Analyser
 
+    keep_freed_memory()
     try:
         analyser = Analyser(seat.device, seat.threads)
     except ValueError as error:

@@ -9,6 +9,7 @@ from pydicom.dataset import Dataset
 
 from daemon import limits
 from daemon.dicom.header import IMAGE_CLASSES, read_header, without_pixels
+from daemon.dicom.parsing import parse
 from daemon.errors import BadFile
 from tests.support.photos import code_item, encode, photo_dataset, photo_file, retina
 
@@ -127,6 +128,15 @@ def test_only_the_front_of_a_header_counts_against_its_limit(syntax):
     assert read_header(with_private_data(0x0051), UTC).patient_id == "P1"
     with pytest.raises(BadFile, match="limit"):
         read_header(with_private_data(0x0009), UTC)
+
+
+@pytest.mark.parametrize("group", [0x0009, 0x0019])
+def test_a_header_of_any_length_is_read_whole(group):
+    for length in (*range(31_600, 32_800, 14), 100_000):
+        dataset = photo_dataset(retina(16))
+        dataset.private_block(group, "VENDOR", create=True).add_new(1, "OB", bytes(length))
+        front = without_pixels(encode(dataset))
+        assert (read_header(front, UTC).eye, parse(front).header.BitsStored) == ("L", 8)
 
 
 def test_what_is_not_dicom_is_refused():
