@@ -69,6 +69,16 @@ def add_glare(rng: Generator, image: Values) -> None:
     image += _colour(glare, rng.uniform(0.1, 0.6) * rng.uniform(0.6, 1, 3))
 
 
+def add_atrophy(rng: Generator, image: Values, disc: Points, to_fovea: Points) -> None:
+    """The pale patch beside a short-sighted eye's disc, which can be larger and brighter than the disc."""
+    distance = float(np.linalg.norm(to_fovea))
+    reach = rng.uniform(0.05, 0.5)
+    centre = disc + reach * to_fovea + rng.normal(0, 0.08 * distance, 2)
+    patch = blob(image.shape, centre, distance * (0.15 + 0.6 * reach) * rng.uniform(0.7, 1.3, 2))
+    patch = ((patch * (1 + 0.3 * clouds(rng, image.shape, 20)) - 0.35) * 8).clip(0, 1)
+    image *= 1 + _colour(patch, rng.uniform(0.3, 1.2) * np.array([0.35, 1, 1.2]))
+
+
 def add_shadow(rng: Generator, image: Values, centre: Points, radius: float) -> None:
     shadow = blob(image.shape, centre, radius * rng.uniform(0.7, 1.3, 2), rng.uniform(1, 2))
     image *= 1 - _colour(shadow, np.full(3, rng.uniform(0.5, 1)))

@@ -117,6 +117,9 @@ class Views:
         """As another lens, aimed elsewhere, would have seen it."""
         centre = np.full(2, STORED_SIDE / 2) + rng.normal(0, 14, 2)
         scale = SIDE / STORED_SIDE * augment.log_uniform(rng, 0.92, 1.25)
+        border = cv2.BORDER_REPLICATE
+        if stored.picture is Picture.OCT_ANGIOGRAM:  # other scanners cover more of the retina, or less
+            scale, border = scale * augment.log_uniform(rng, 0.5, 1.5), cv2.BORDER_REFLECT
         if np.isfinite(stored.points).all() and rng.random() < 0.45:
             disc, fovea = stored.points
             distance = float(np.linalg.norm(fovea - disc))
@@ -126,11 +129,13 @@ class Views:
         if rng.random() < 0.15:  # upside down: more variety, at the price of the fovea's usual dip
             affine = geometry.compose(np.array([[1.0, 0, 0], [0, -1, SIDE - 1]]), affine)
         source = cv2.GaussianBlur(stored.extended, (0, 0), 0.35 / scale) if scale < 0.7 else stored.extended
-        image = cv2.warpAffine(source, affine, (SIDE, SIDE), borderMode=cv2.BORDER_REPLICATE)
+        image = cv2.warpAffine(source, affine, (SIDE, SIDE), borderMode=border)
         return augment.as_float(image), geometry.apply(affine, stored.points)
 
     @staticmethod
     def add_faults(rng: Generator, image: Values, points: Points) -> None:
+        if np.isfinite(points).all() and rng.random() < 0.12:
+            augment.add_atrophy(rng, image, points[0], points[1] - points[0])
         if rng.random() < 0.2:
             augment.add_spots(rng, image, 16)
         if rng.random() < 0.3:

@@ -30,7 +30,7 @@ class VesselMaps:
     inside: Mask
     vessel: Map
     vein: Map
-    arcade: Map  # that a pixel lies on one of the two major temporal veins
+    arcade: Map  # that a pixel, if it is a vessel's, lies on one of the two major temporal veins
 
     @property
     def artery(self) -> Map:
@@ -41,4 +41,4 @@ def read_vessels(logits: Values, view: Pixels) -> VesselMaps:
     inside = view[..., 0] > 0
     vessel, is_vein, is_arcade = 0.5 + 0.5 * np.tanh(0.5 * logits)  # the logistic function
     vessel *= inside
-    return VesselMaps(inside, vessel, vessel * is_vein, vessel * is_arcade)
+    return VesselMaps(inside, vessel, vessel * is_vein, is_arcade)
