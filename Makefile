@@ -42,8 +42,10 @@ $(BIN)/pip:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install $(TORCH) --editable .
+	@$(BIN)/python -m compileall -q daemon db migrations pipeline
 	@touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install $(TORCH) --editable '.[dev]'
+	@$(BIN)/python -m compileall -q daemon db migrations pipeline
 	@touch $@ $(VENV)/.installed

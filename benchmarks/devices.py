@@ -10,8 +10,8 @@ from benchmarks.timing.pictures import LARGE, SMALL, pictures, write_files
 
 
 def throughput(files: list[bytes], device: str, count: int, scratch: Path) -> None:
-    """Two runs, so that start-up can be taken out."""
-    few = max(1, count // 10)
+    """Two runs, so that start-up can be taken out. Both must be long enough to get every process."""
+    few = count // 2
     short, long = (time_analyze(write_files(files, n, scratch / str(n)), "--device", device)[0] for n in (few, count))
     show(f"{count} photos, start-up included", count / long, "/s")
     show("further photos (the target is for an H100 and 16 cores)", (count - few) / (long - short), "/s", least=100)
@@ -32,7 +32,7 @@ if __name__ == "__main__":
         "data", type=Path, nargs="?", help="the folder of the public sets; without it, one photo is used"
     )
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--count", type=int, default=2000, help="photos in the longer run")
+    parser.add_argument("--count", type=int, default=4000, help="photos in the longer run")
     parser.add_argument("--only", choices=["throughput", "agreement"])
     arguments = parser.parse_args()
     large = pictures(LARGE, arguments.data)

@@ -7,11 +7,12 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import parts
-from benchmarks.timing.meters import yardstick
+from benchmarks.timing.meters import Setting, yardstick
+from benchmarks.timing.offline import analyze
+from benchmarks.timing.service import daemon
 
-OWN_PARTS = {"analyze": parts.analyze, "daemon": parts.daemon}
-OTHER_BENCHMARKS = ("receipt", "history")
+OWN_PARTS = {"analyze": analyze, "daemon": daemon}
+OTHER_BENCHMARKS = {"receipt": ["--soak", "0"], "cluster": [], "history": []}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -28,6 +29,6 @@ if __name__ == "__main__":
         print(f"\n{name}", flush=True)
         if name in OWN_PARTS:
             with TemporaryDirectory() as scratch:
-                OWN_PARTS[name](parts.Setting(arguments.data, arguments.count, Path(scratch), u))
+                OWN_PARTS[name](Setting(arguments.data, arguments.count, Path(scratch), u))
         else:
-            subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
+            subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *OTHER_BENCHMARKS[name]], check=True)

@@ -4,6 +4,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 import migrations
+from daemon.lock import is_running
 from daemon.problem import Problem
 from daemon.settings import Settings
 from db.database import Database
@@ -36,6 +37,8 @@ def open_database(settings: Settings, create: bool = False) -> Database:
         raise Problem(f"The database was written by a newer fundusd (schema {revision}): upgrade, or restore a backup")
     if not create:
         raise Problem("The database needs upgrading: start `fundusd serve` first" if revision else absent)
+    if revision and is_running(settings, database):
+        raise Problem("An older fundusd is running on this data: stop it before the database is upgraded")
     with database.write() as session:
         migrations.upgrade(session.connection())
     return database

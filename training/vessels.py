@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import cv2
-import numpy as np
 from numpy.random import Generator
 from torch import Tensor
 from torch.nn import functional as F

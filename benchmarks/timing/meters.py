@@ -5,6 +5,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 
@@ -15,6 +16,14 @@ from daemon.demo.child import COMMAND
 from pipeline.networks.unet import UNet
 
 _MEGABYTE = 10**6
+
+
+@dataclass(frozen=True)
+class Setting:
+    data: Path | None
+    count: int
+    scratch: Path
+    u: float
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

@@ -44,6 +44,10 @@ def write_files(files: list[bytes], count: int, folder: Path) -> Path:
 
 def as_visit(jpeg_file: bytes, patient: str, day: int) -> Dataset:
     """The camera's own JPEG in a study of its own, `day` days into the patient's history. It states no side."""
+    if not jpeg_file.startswith(jpeg.START):
+        pixels = cv2.imdecode(np.frombuffer(jpeg_file, np.uint8), cv2.IMREAD_COLOR)
+        assert pixels is not None
+        jpeg_file = cv2.imencode(".jpg", pixels)[1].tobytes()
     width, height = jpeg.inspect(jpeg_file).size
     return wrap(
         np.zeros((8, 8, 3), np.uint8),

@@ -1,5 +1,6 @@
 """The `fundusd` command. Each command imports what it needs when it runs, so that the quick ones stay quick."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -36,9 +37,11 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _common(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    pass
+    if context.invoked_subcommand in ("status", "trend"):
+        gc.disable()  # they are over in a moment, a fifth of which would go on collecting among the imports
 
 
 app.command()(serve)
@@ -63,3 +66,5 @@ def main() -> None:
         if not isinstance(error, DatabaseError):
             raise
         sys.exit(f"fundusd: Cannot use the database: {describe(error)}")
+    finally:
+        gc.freeze()  # or the exit walks every imported object, several times

@@ -1,6 +1,7 @@
 """Pushes the simulated visits, and tells what comes back."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from PIL import Image
@@ -10,7 +11,7 @@ from pydicom.dataset import Dataset
 from daemon import measures
 from daemon.demo.child import Child, running_daemon
 from daemon.demo.pacs import Pacs
-from daemon.demo.visits import PATIENT_ID, simulated_visits
+from daemon.demo.visits import PATIENT_ID, rest_of_the_clinic, simulated_visits
 from daemon.dicom.times import parse_date
 from daemon.problem import Problem
 from daemon.reports.reading import content, summary, values
@@ -29,6 +30,7 @@ def tour(out: Path | None, stay: bool) -> None:
         if out:
             _save(pacs, out)
             print(f"\nThe photos, the reports and the overlays are in {out}.")
+        _fill_site(pacs, daemon)
         _offer_site(daemon, stay)
 
 
@@ -63,10 +65,20 @@ def _save(pacs: Pacs, out: Path) -> None:
             Image.fromarray(each.pixel_array).save(out / f"{stem}.png")
 
 
+def _fill_site(pacs: Pacs, daemon: Child) -> None:
+    print("\nFilling the web page: the other eye, drawn retinopathy, a blurred photo and a mix-up ...", flush=True)
+    photos = []
+    for photo in rest_of_the_clinic():
+        pacs.push(photo, daemon.port)
+        photos.append(photo)
+    for photo in photos:
+        daemon.wait_for(partial(pacs.find, photo), "a report")
+
+
 def _offer_site(daemon: Child, stay: bool) -> None:
     if not stay:
-        print("\nTo browse this eye's web page, run `fundusd demo --stay` (or `make demo ARGS=--stay`).")
+        print(f"The web page was at {daemon.site_address()}\nTo keep it up, add --stay (make demo ARGS=--stay).")
         return
     with suppress(KeyboardInterrupt):
-        print(f"\nThe web page, until Ctrl-C: {daemon.site_address()}", flush=True)
+        print(f"The web page is at {daemon.site_address()}\nCtrl-C ends the demo and deletes its data.", flush=True)
         daemon.process.wait()

@@ -51,7 +51,8 @@ def draw(trend: Trend) -> Figure:
         if axes.get_legend_handles_labels()[0]:
             axes.legend(fontsize=8, frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.12))
     if rows > 1:
-        grid[1, 0].set_ylim(bottom=0)
+        least = max(scales.least_percent(region) for eye in trend.eyes.values() for region in eye.regions)
+        grid[1, 0].set_ylim(0, max(least, grid[1, 0].get_ylim()[1]))
     return figure
 
 

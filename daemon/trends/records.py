@@ -1,7 +1,9 @@
 """A patient's history as plain records. Their fields are the JSON of `fundusd trend` and of the API."""
 
 import datetime
+from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy.orm import Session
 
@@ -81,23 +83,31 @@ class Trend:
 
 def read_trend(session: Session, patient: models.Patient) -> Trend:
     eyes = trends.eyes_of(session, patient.id)
+    extents: dict[int, dict[str, Extent]] = defaultdict(dict)
+    for visit_id, region, *extent in trends.lesions_of(session, patient.id):
+        extents[visit_id][region] = Extent(*extent)
+    visits = defaultdict(list)
+    for visit in trends.visits_of(session, patient.id, [measure.key for measure in OTHER_MEASURES]):
+        visits[visit.eye_id].append(_visit(visit, extents[visit.id]))
     updating = any(eye.outdated for eye in eyes) or patient.priors_due_at or trends.unanalysed(session, patient.id)
-    by_side = {eye.side: _eye(eye) for eye in eyes}
+    by_side = {eye.side: _eye(eye, visits[eye.id]) for eye in eyes if visits[eye.id]}
     return Trend(patient.identifier, patient.issuer or None, CHANGE_THRESHOLD_DEG, bool(updating), by_side)
 
 
-def _eye(eye: models.Eye) -> EyeTrend:
-    interval = None if eye.slope_low is None or eye.slope_high is None else (eye.slope_low, eye.slope_high)
-    visits = [_visit(visit) for visit in eye.visits]
+def slope_interval(eye: models.Eye) -> tuple[float, float] | None:
+    return None if eye.slope_low is None or eye.slope_high is None else (eye.slope_low, eye.slope_high)
+
+
+def _eye(eye: models.Eye, visits: list[Visit]) -> EyeTrend:
+    interval = slope_interval(eye)
     return EyeTrend(eye.slope_deg_per_year, interval, eye.change, eye.change_deg, eye.suspected, eye.mismatch, visits)
 
 
-def _visit(visit: models.Visit) -> Visit:
-    openness = {measure.key: getattr(visit.result, measure.key) for measure in OTHER_MEASURES}
-    found = {each.region: Extent(each.count, each.area_px, each.field_share, each.area_mm2) for each in visit.lesions}
+def _visit(visit: Any, extents: dict[str, Extent]) -> Visit:
+    openness = {measure.key: getattr(visit, measure.key) for measure in OTHER_MEASURES}
     return Visit(
         date=visit.acquired_on,
-        study_uid=visit.study.uid,
+        study_uid=visit.study_uid,
         angle_deg=visit.angle_deg,
         change_deg=visit.change_deg,
         change=visit.change,
@@ -105,9 +115,9 @@ def _visit(visit: models.Visit) -> Visit:
         reason=visit.reason,
         mismatch=visit.mismatch,
         photos=visit.photos,
-        image_id=visit.result.image_id,
+        image_id=visit.image_id,
         openness=None if visit.angle_deg is None else openness,
         suspected=visit.suspected,
         score=visit.score,
-        regions={region: found[region] for region in Region if region in found},
+        regions={region: extents[region] for region in Region if region in extents},
     )

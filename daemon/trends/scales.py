@@ -28,6 +28,11 @@ _LEAST_ANGLE_SPAN_DEG = 24
 """So that noise is never stretched to look like change."""
 
 
+def least_percent(region: Region) -> float:
+    """Likewise for the top of a lesion's scale."""
+    return 0.1 if region is Region.MICROANEURYSM else 0.5
+
+
 def date_range(trend: Trend) -> tuple[date, date] | None:
     days = [visit.date for eye in trend.eyes.values() for visit in eye.visits if visit.date]
     if not days:

@@ -12,7 +12,6 @@ from pipeline.terms import Region
 LEFT, RIGHT = 48, 530  # of a drawing 540 wide
 TOP, BOTTOM = 10, 210  # of the angle's chart
 STRIP_TOP, STRIP_BOTTOM = 7, 47  # of one lesion class's
-LEAST_STRIP_PERCENT = 0.02
 MOST_TICKS = 6
 
 Point = tuple[float, float]
@@ -81,7 +80,7 @@ def _strips(trend: Trend, x: Scale) -> dict[str, dict[Region, Strip]]:
 
     def strip(region: Region, points: list[tuple[date, float]]) -> Strip:
         both_eyes = (percent for regions in series.values() for _, percent in regions.get(region, ()))
-        y = Scale(0, _round_up(max(LEAST_STRIP_PERCENT, *both_eyes)), STRIP_BOTTOM, STRIP_TOP)
+        y = Scale(0, _round_up(max(scales.least_percent(region), *both_eyes)), STRIP_BOTTOM, STRIP_TOP)
         return Strip(y.high, [(x(day.toordinal()), y(percent), day, percent / 100) for day, percent in points])
 
     return {side: {region: strip(region, each) for region, each in found.items()} for side, found in series.items()}

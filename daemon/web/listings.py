@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from fastapi import Request
 
+from daemon.trends.records import slope_interval
 from daemon.web.desk import Desk
 from db import models, search
 from db.search import Concern
@@ -44,6 +45,7 @@ class EyeSummary:
     change: Change | None
     change_deg: float | None
     slope_deg_per_year: float | None
+    slope_interval: tuple[float, float] | None
     suspected: bool | None
     mismatch: bool
 
@@ -88,7 +90,7 @@ def worklist(desk: Desk, request: Request, concern: Concern | None, offset: int,
 
 def _summary(eye: models.Eye) -> EyeSummary:
     angle = eye.latest_on, eye.latest_angle_deg, eye.change, eye.change_deg, eye.slope_deg_per_year
-    return EyeSummary(eye.visit_count, eye.last_visit_on, *angle, eye.suspected, eye.mismatch)
+    return EyeSummary(eye.visit_count, eye.last_visit_on, *angle, slope_interval(eye), eye.suspected, eye.mismatch)
 
 
 def _page(one_too_many: list[Item], offset: int, limit: int) -> Page[Item]:

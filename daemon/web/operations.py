@@ -1,29 +1,73 @@
 """The page for those who run the service. It names no patient."""
 
-from datetime import UTC
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from fastapi import APIRouter, Request, Response
 
 from daemon.nightly import is_night
-from daemon.web.desk import AtDesk
+from daemon.web.desk import AtDesk, Desk
 from daemon.web.rendering import page
 from db import throughput
 from db.clock import now
-from db.overview import overview
+from db.overview import Overview, overview
 
 HOURS = 24
+RELOAD_SECONDS = 30
+MANY_IMAGES = 100_000
+FRESH = timedelta(seconds=10)
 
 router = APIRouter(include_in_schema=False)
 
 
+@dataclass(frozen=True)
+class Count:
+    at: datetime
+    state: Overview
+    stale: int
+    hours: list[tuple[datetime, int]]
+
+
+class Census:
+    """A large archive takes too long to count, so its page shows the last count and reloads for the next."""
+
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._thread = ThreadPoolExecutor(1, "census")
+        self._last: Count | None = None
+        self._counting: Future[Count] = self._thread.submit(self._count)
+
+    def latest(self) -> Count:
+        last = self._last
+        if last is None or last.state.images < MANY_IMAGES:
+            return self._count()
+        if self._counting.done() and now() - last.at > FRESH:
+            self._counting = self._thread.submit(self._count)
+        return last
+
+    def _count(self) -> Count:
+        desk, moment = self._desk, now()
+        hour = moment.astimezone(desk.settings.time_zone).replace(minute=0, second=0, microsecond=0).astimezone(UTC)
+        starts = [hour - back * throughput.HOUR for back in reversed(range(HOURS))]
+        with desk.database.read() as session:
+            hours = list(zip(starts, throughput.by_hour(session, starts), strict=True))
+            self._last = count = Count(moment, overview(session), throughput.stale(session, desk.fingerprint), hours)
+        return count
+
+
 @router.get("/operations")
 def operations(desk: AtDesk, request: Request) -> Response:
-    moment, zone = now(), desk.settings.time_zone
-    this_hour = moment.astimezone(zone).replace(minute=0, second=0, microsecond=0).astimezone(UTC)
-    starts = [this_hour - back * throughput.HOUR for back in reversed(range(HOURS))]
-    with desk.database.read() as session:
-        state, stale = overview(session), throughput.stale(session, desk.fingerprint)
-        hours = list(zip(starts, throughput.by_hour(session, starts), strict=True))
-    values = {"state": state, "stale": stale, "hours": hours, "now": moment, "zone": zone}
-    night = is_night(desk.settings, moment)
-    return page(request, "operations.html", health=desk.monitor.health(), desk=desk, is_night=night, **values)
+    count, moment = request.app.state.census.latest(), now()
+    response = page(
+        request,
+        "operations.html",
+        health=desk.monitor.health(),
+        desk=desk,
+        zone=desk.settings.time_zone,
+        is_night=is_night(desk.settings, moment),
+        is_old=(is_old := moment - count.at > FRESH),
+        **vars(count),
+    )
+    response.headers["Refresh"] = str(2 if is_old else RELOAD_SECONDS)
+    return response

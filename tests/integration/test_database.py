@@ -11,6 +11,7 @@ from sqlalchemy import delete, func, inspect, select, text
 
 from daemon.comparing import comparison_for, refresh_outdated
 from daemon.database import open_database
+from daemon.lock import InstanceLock, is_running
 from daemon.problem import Problem
 from daemon.records import to_analysis
 from daemon.result_json import to_json
@@ -21,6 +22,7 @@ from pipeline.terms import Region
 from tests.support.histories import add_image, add_photo
 from tests.support.results import measured_result
 from tests.support.standin import OTHER_EYE, compare
+from tests.support.waiting import wait_for
 
 DOCS = (Path(__file__).parents[2] / "docs/database.md").read_text
 
@@ -58,6 +60,20 @@ def test_a_missing_or_newer_database_is_a_clear_message(settings):
         session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
     with pytest.raises(Problem, match="newer fundusd"):
         open_database(settings, create=True)
+
+
+def test_an_older_schema_is_upgraded_with_its_data_but_not_under_a_running_daemon(settings, database):
+    add_photo(database, "P1", "2025-01-01", 130)
+    with database.write() as session:
+        for view in inspect(session.connection()).get_view_names():
+            session.execute(text(f"DROP VIEW {view}"))
+        session.execute(text("UPDATE alembic_version SET version_num = '0001'"))
+    (lock := InstanceLock(settings, database)).acquire()
+    with pytest.raises(Problem, match="older fundusd is running"):
+        open_database(settings, create=True)
+    lock.release()
+    wait_for(lambda: not is_running(settings, database))
+    assert rows(open_database(settings, create=True), "SELECT angle_deg FROM visit_measures") == [(130,)]
 
 
 def test_a_result_comes_back_from_its_rows_unchanged(database):

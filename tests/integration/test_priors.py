@@ -1,12 +1,18 @@
 """Fetching a patient's earlier images from a real PACS."""
 
 import json
+import time
 
 import pytest
 from pydicom import uid
+from pynetdicom import build_context
 from sqlalchemy import select
 
+from daemon.dicom.calling import associate
+from daemon.dicom.parsing import dataset_of
+from daemon.dicom.querying import FIND
 from daemon.reports.reading import summary
+from daemon.settings import load_settings
 from db.models import Image, Patient
 from db.terms import Origin
 from tests.support.daemon import Daemon
@@ -96,3 +102,15 @@ def test_a_move_that_cannot_reach_us_says_so(tmp_path):
         daemon.push(photo())
         error = daemon.wait_for(lambda: daemon.rows(select(Patient.priors_error))[0][0])
         assert "allowed_senders" in error
+
+
+def test_no_answer_is_lost_to_the_associations_own_thread(tmp_path):
+    """In a busy process, pynetdicom's thread wakes late from one request and finds the answer to the next."""
+    with Orthanc(tmp_path, {"FUNDUSD": free_port()}) as orthanc:
+        orthanc.upload(encode(photo()))
+        settings = load_settings(query_source=orthanc.address, network_timeout_seconds=20)
+        with associate(settings, settings.query_source, [build_context(FIND)]) as association:
+            answers = association.send_c_find(dataset_of(QueryRetrieveLevel="STUDY", PatientID="P1"), FIND)
+            association._reactor_checkpoint.set()
+            time.sleep(0.5)
+            assert [status.get("Status") for status, _ in answers] == [0xFF00, 0]

@@ -1,8 +1,11 @@
 """What the pages and the API show."""
 
+import asyncio
 import html
 import re
-from contextlib import closing
+from contextlib import asynccontextmanager, closing
+from datetime import timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ from sqlalchemy import select, text
 from daemon.database import open_database
 from daemon.measures import OPENNESS
 from daemon.settings import load_settings
+from daemon.web import courtesy, operations
 from daemon.web.layers import layers
 from db import deliveries, reports
 from db.models import Output, Report
@@ -20,6 +24,7 @@ from pipeline.terms import Kind, Status
 from tests.support.histories import add_image, add_photo, add_result
 from tests.support.results import measured_result
 from tests.support.site import BEARER, MARKUP, TOKEN, fill_clinic, image_path, patient_path, site
+from tests.support.waiting import wait_for
 
 
 def client_of(settings, database):
@@ -215,15 +220,15 @@ def test_a_visit_and_the_operations_follow_a_report_to_the_pacs(client, database
         (parcel,) = deliveries.due(session, "PACS")
         deliveries.refused(session, parcel, "Its disk is full")
     assert "Structured report to PACS Waiting Its disk is full" in words(client.get("/images/1"))
-    operations = words(client.get("/operations"))
+    shown = words(client.get("/operations"))
     for part in (
         "1 Analysed in the last hour",
         "1 Deliveries waiting",
         "Delivery to PACS 1 Retrying",
         "Its disk is full",
     ):
-        assert part in operations
-    assert "1 image still measured by an older pipeline" in operations and "P1" not in operations
+        assert part in shown
+    assert "1 image still measured by an older pipeline" in shown and "P1" not in shown
     with database.write() as session:
         deliveries.delivered(session, parcel, "PACS", "test")
     assert "Structured report to PACS Delivered" in words(client.get("/images/1"))
@@ -242,3 +247,36 @@ def test_what_cannot_be_audited_is_not_shown(client, database):
         session.execute(text("DROP TABLE audit"))
     response = client.get("/patients/1")
     assert (response.status_code, "120.0" in response.text) == (503, False)
+
+
+def test_a_large_archive_is_counted_in_the_background(client, database, monkeypatch):
+    monkeypatch.setattr(operations, "MANY_IMAGES", 1)
+    monkeypatch.setattr(operations, "FRESH", timedelta(hours=1))
+    add_image(database)
+    wait_for(client.app.state.census._counting.done)
+    assert "1 Images waiting" in words(client.get("/operations"))
+    add_image(database)
+    monkeypatch.setattr(operations, "FRESH", timedelta(0))
+    old = client.get("/operations")
+    assert "1 Images waiting" in words(old) and "counting again" in words(old) and old.headers["refresh"] == "2"
+    wait_for(lambda: "2 Images waiting" in words(client.get("/operations")))
+
+
+@pytest.mark.parametrize(("images_a_second", "share"), [(0, 1), (0.5, 1), (100, courtesy.SHARE)])
+def test_a_script_gives_way_only_to_a_stream_of_images(monkeypatch, images_a_second, share):
+    seconds = 0
+
+    async def spend(more):
+        nonlocal seconds
+        seconds += more
+
+    async def browse(pages):
+        turn = asynccontextmanager(courtesy.Courtesy(lambda: int(seconds * images_a_second), lambda: seconds).turn)
+        for page in range(pages):
+            async with turn():
+                await spend(0.02)
+            assert page > 40 or seconds == pytest.approx(0.02 * (page + 1))  # a person's burst never waits
+
+    monkeypatch.setattr(courtesy, "asyncio", SimpleNamespace(sleep=spend))
+    asyncio.run(browse(1000))
+    assert 20 / seconds == pytest.approx(share, rel=0.1)

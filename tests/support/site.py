@@ -15,6 +15,7 @@ from tests.support.results import lesions
 
 TOKEN = "a-token-for-the-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
+PREVIEW = simplejpeg.encode_jpeg(retina(512))
 MARKUP = '<img src=x onerror="document.title=1">'
 
 
@@ -37,11 +38,10 @@ def findings(radius):
 
 def fill_clinic(database):
     """P1's left eye narrows, P2 has retinopathy, P3's last photo is a stranger's, and the rest are well."""
-    preview = simplejpeg.encode_jpeg(retina(512))
 
     def add(patient, name, day, angle, radius=0, **more):
         more |= {"retinopathy": findings(radius)} if angle else {}
-        add_photo(database, patient, day, angle, preview=preview, image={"name": name} | more.pop("image", {}), **more)
+        add_photo(database, patient, day, angle, preview=PREVIEW, image={"name": name} | more.pop("image", {}), **more)
 
     for year, left, right in [(2021, 131.2, 126.0), (2022, 130.1, 127.3), (2023, 127.9, 125.4), (2025, 121.4, 126.6)]:
         study = {"study_uid": f"1.2.{year}"}
