@@ -25,16 +25,14 @@ def report(name: str, eyes: list[list[Result]]) -> None:
     sd, icc = within_sd_and_icc([[angle for angle, _ in eye] for eye in measured])
     print(f"{name}: within-eye SD {sd:.2f}°, ICC {icc:.3f}")
     print(f"  photos measured: {share(result.openness for eye in eyes for result in eye)}")
-    print(
-        f"  pairs with both measured: {share(a.openness and b.openness for eye in eyes for a, b in combinations(eye, 2))}"
-    )
+    both = share(a.openness and b.openness for eye in eyes for a, b in combinations(eye, 2))
+    print(f"  pairs with both measured: {both}")
     pairs = [(abs(a[0] - b[0]), compare(a[1], b[1])) for eye in measured for a, b in combinations(eye, 2)]
     print(f"  of those, known as the same eye: {share(match.same_eye for _, match in pairs)}")
     differences = np.array([difference for difference, match in pairs if match.reason is None])
     print(f"  comparable: {share(match.reason is None for _, match in pairs)}")
-    print(
-        f"  95% of comparable pairs differ by under {np.percentile(differences, 95):.1f}°; RMS {np.sqrt((differences**2).mean()):.2f}°"
-    )
+    rms = np.sqrt((differences**2).mean())
+    print(f"  95% of comparable pairs differ by under {np.percentile(differences, 95):.1f}°; RMS {rms:.2f}°")
     firsts = [eye[0][1] for eye in measured if eye][:30]
     print(f"  different eyes set apart: {share(not compare(a, b).same_eye for a, b in combinations(firsts, 2))}")
 

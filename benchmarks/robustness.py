@@ -63,9 +63,8 @@ def invariance(bench: Bench) -> None:
             if before and openness:
                 moves[name].append(abs(openness.angle_deg - before.angle_deg))
     for name, sizes in moves.items():
-        print(
-            f"Angle {name}: median {np.median(sizes):.2f}°, most {max(sizes):.2f}°, under 1.5° in {share(s < 1.5 for s in sizes)}"
-        )
+        within = share(size < 1.5 for size in sizes)
+        print(f"Angle {name}: median {np.median(sizes):.2f}°, most {max(sizes):.2f}°, under 1.5° in {within}")
 
 
 def _no_retinas(bench: Bench) -> Iterator[tuple[str, Pixels]]:

@@ -109,10 +109,12 @@ def stuck(session: Session) -> list[Stuck]:
         for state, count, error, since, *destination in session.execute(query):
             aside = state == State.SET_ASIDE
             found.append(Stuck(name, next(iter(destination), None), aside, count, str(error), since))
-    aside = Patient.priors_due_at.is_(None)
-    unfetched = select(aside, func.count(), Patient.priors_error, func.min(Patient.first_seen_at))
-    unfetched = unfetched.where(Patient.priors_error.is_not(None)).group_by(aside, Patient.priors_error)
-    return found + [Stuck("priors", None, *row) for row in session.execute(unfetched.limit(MOST_LISTED))]
+    given_up = Patient.priors_due_at.is_(None)
+    unfetched = select(given_up, func.count(), Patient.priors_error, func.min(Patient.first_seen_at))
+    unfetched = unfetched.where(Patient.priors_error.is_not(None)).group_by(given_up, Patient.priors_error)
+    for aside, count, error, since in session.execute(unfetched.limit(MOST_LISTED)):
+        found.append(Stuck("priors", None, aside, count, str(error), since))
+    return found
 
 
 def _unmeasured(session: Session) -> list[Unmeasured]:

@@ -66,7 +66,7 @@ def _lit(small: Pixels) -> Mask:
     border = np.median(corners, axis=0)
     if np.ptp(border) > 20 or np.median(np.abs(corners - border)) > 4:
         border = np.zeros(3)  # coloured or textured corners belong to the picture
-    red, green, blue = cv2.split(cv2.absdiff(small, (*border.tolist(), 0)))
+    red, green, blue = cv2.split(cv2.absdiff(small, np.append(border, 0.0)))
     contrast = cv2.max(cv2.max(red, green), blue)
     threshold = np.clip(0.12 * np.percentile(contrast[::4, ::4], 75), 4, 14)
     brush = np.ones((2 * (max(small.shape[:2]) // 100) + 1,) * 2, np.uint8)

@@ -21,6 +21,7 @@ SAME_EYE_CORRELATION = 0.45
 _SAME_VEIN_DISTANCE = 0.035  # in D
 _SAME_DISC_DISTANCE = 0.07
 _SAME_SCALE = 0.1
+_ANOTHER_EYE = "Its vessels do not match the baseline's: it may be another patient's eye, or the other eye."
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +37,7 @@ def compare(baseline: bytes, other: bytes) -> Match:
     warp, correlation = align(first.vessels, second.vessels)
     mirrored = np.linalg.det(first.to_frame[:, :2]) * np.linalg.det(second.to_frame[:, :2]) < 0
     if mirrored or correlation < SAME_EYE_CORRELATION:
-        reason = "Its vessels do not match the baseline's: it may be another patient's eye, or the other eye."
-        return Match(reason, False, None, correlation)
+        return Match(_ANOTHER_EYE, False, None, correlation)
 
     anchors = frame.DISC + frame.D * np.array([[0, 0], [1, 0], [0.35, -0.65], [0.35, 0.65]])
     rigid = _similarity(anchors, carry(warp, anchors))

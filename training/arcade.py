@@ -95,7 +95,8 @@ class Frames:
         if (choice := rng.random()) < 0.4:
             radius = frame.D * rng.uniform(1, 1.35)
             reach = radius - frame.D * rng.uniform(0.05, 0.35) if choice < 0.27 else frame.D * rng.uniform(-0.1, 0.3)
-            inside &= augment.blob(inside.shape, disc + [reach, rng.normal(0, 20)], np.full(2, radius)) > np.exp(-1)
+            centre = disc + np.array([reach, rng.normal(0, 20)])
+            inside &= augment.blob(inside.shape, centre, np.full(2, radius)) > np.exp(-1)
         labels = cv2.warpAffine(example.labels, affine, size) * inside[..., None]
         if rng.random() < 0.15:
             image = augment.as_float(view)

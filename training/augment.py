@@ -21,7 +21,8 @@ def random_placement(rng: Generator, centre: Points, side: int, scale: float, tu
 
 def crop(view: Pixels, affine: Affine, size: tuple[int, int]) -> tuple[Pixels, Mask]:
     """A warped view, and where it is wholly inside the field."""
-    inside = cv2.warpAffine(cv2.compare(cv2.extractChannel(view, 0), 0, cv2.CMP_GT), affine, size) == 255
+    _, field = cv2.threshold(cv2.extractChannel(view, 0), 0, 255, cv2.THRESH_BINARY)
+    inside = cv2.warpAffine(field, affine, size) == 255
     return cv2.warpAffine(view, affine, size), inside
 
 

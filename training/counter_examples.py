@@ -35,9 +35,8 @@ def drawn_outer_eye(rng: Generator, side: int) -> Values:
     cv2.circle(eye, middle, int(iris * rng.uniform(0.25, 0.8)), pupil, -1)
     cv2.circle(eye, rng.normal(centre, iris / 4).astype(int).tolist(), int(rng.integers(2, 12)), (1, 1, 1), -1)
     opening = augment.blob(eye.shape, centre, iris * rng.uniform([2, 0.8], [3, 1.5]), 8)[..., None]
-    return (skin * (1 + 0.05 * augment.clouds(rng, eye.shape, 24))[..., None] * (1 - opening) + eye * opening).astype(
-        "f4"
-    )
+    lids = skin * (1 + 0.05 * augment.clouds(rng, eye.shape, 24))[..., None]
+    return np.asarray(lids * (1 - opening) + eye * opening, np.float32)
 
 
 def no_retina(rng: Generator, pictures: list[Pixels], side: int) -> Values:

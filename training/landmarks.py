@@ -159,7 +159,7 @@ def loss(maps: Tensor, classes: Tensor, points: Tensor, pictures: Tensor) -> Ten
     placed = (F.kl_div(logits.log_softmax(dim=2), target, reduction="none").sum(dim=2) * known).mean()
     vector = (maps[:, 2:].flatten(2) * bump[:, :1]).sum(dim=2)
     miss = F.smooth_l1_loss(vector, (points[:, 1] - points[:, 0]) / VECTOR_UNIT, beta=0.1, reduction="none")
-    pointed = (miss.sum(dim=1) * known.all(dim=1) * (1 - outside[:, 0, 0])).mean()
+    pointed: Tensor = (miss.sum(dim=1) * known.all(dim=1) * (1 - outside[:, 0, 0])).mean()
     return placed + 2 * pointed + 0.5 * F.cross_entropy(classes[:, :-2], pictures)
 
 

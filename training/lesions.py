@@ -58,7 +58,7 @@ class Patches:
         affine = augment.random_placement(rng, place * len(view), PATCH, side / len(view))
         patch, inside = augment.crop(view, affine, (PATCH, PATCH))
         if labels is None:
-            targets = np.zeros((PATCH, PATCH, 4), np.uint8)
+            targets: Pixels = np.zeros((PATCH, PATCH, 4), np.uint8)
         else:
             targets = cv2.warpAffine(labels, affine, (PATCH, PATCH)) * inside[..., None]
             if rng.random() < 0.5:  # the healthy photos are all enlarged: softness must not mean health

@@ -68,9 +68,8 @@ def parse_front(source: bytes | Path) -> DicomFile:
     """Reads who, when and what, at a cost that does not grow with the file."""
     with suppress(BadFile):
         file = _parse(front(source, _USUAL_HEADER_BYTES), _PAST_DESCRIPTION, limits.MAX_HEADER_BYTES)
-        if (
-            "Rows" in file.header and len(file.rest) > _LONGEST_TAG_BYTES
-        ):  # it stopped at its tag, not for lack of bytes
+        stopped_at_its_tag = len(file.rest) > _LONGEST_TAG_BYTES  # and not for lack of bytes
+        if "Rows" in file.header and stopped_at_its_tag:
             return file
     return _parse(front(source), _PAST_DESCRIPTION, limits.MAX_HEADER_BYTES)
 

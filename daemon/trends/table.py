@@ -24,7 +24,7 @@ def _angles(eye: EyeTrend) -> Iterator[str]:
             words.signed(visit.change_from_previous_deg),
             str(visit.photos),
             visit.change.replace("_", " "),
-            " ".join(filter(None, (visit.reason, visit.suspected and "Retinopathy suspected."))),
+            " ".join(filter(None, (visit.reason, "Retinopathy suspected." if visit.suspected else None))),
         )
         for visit in eye.visits
     ]

@@ -55,8 +55,8 @@ def layers(result: Result, baseline: tuple[Result, list[list[float]]] | None) ->
 
 def _angle(disc: Points, fovea: Points, superior: Points, inferior: Points) -> Angle:
     axis = complex(*(fovea - disc))
-    ends = (np.angle(complex(*(crossing - disc)) / axis) for crossing in (superior, inferior))
-    arc = ANGLE_RADIUS * axis * np.exp(1j * np.linspace(*ends, 48))
+    start, end = (np.angle(complex(*(crossing - disc)) / axis) for crossing in (superior, inferior))
+    arc = ANGLE_RADIUS * axis * np.exp(1j * np.linspace(start, end, 48))
     label = 0.42 * axis * np.exp(0.4j * np.angle(complex(*(superior - disc)) / axis))
     return Angle(
         rays=_path([np.array([superior, disc, inferior])]),

@@ -39,9 +39,17 @@ def patient(desk: AtDesk, request: Request, row_id: RowId) -> Response:
         trend = read_trend(session, found)
         others = pictures.outside_visits(session, found.id, MOST_OTHER_PICTURES)
     desk.record(request, "patient page", found.id)
-    values = {"person": listings.person(found), "trend": trend, "charts": charts(trend), "others": others}
     today = now().astimezone(desk.settings.time_zone).date()
-    return page(request, "patient.html", today=today, priors_error=found.priors_error, **values)
+    return page(
+        request,
+        "patient.html",
+        person=listings.person(found),
+        trend=trend,
+        charts=charts(trend),
+        others=others,
+        today=today,
+        priors_error=found.priors_error,
+    )
 
 
 @router.get("/patients/{row_id}/trend.csv")

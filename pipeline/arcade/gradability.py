@@ -70,7 +70,10 @@ def check_clarity(maps: VesselMaps) -> str | None:
 
 def check_vein(name: str, vein: Vessel) -> str | None:
     if not vein.in_field:
-        return f"The {name} temporal vein leaves the photo before the measuring circle. Retake it with the disc further from the edge."
+        return (
+            f"The {name} temporal vein leaves the photo before the measuring circle. "
+            "Retake it with the disc further from the edge."
+        )
     if vein.seen < 0.75 or vein.seen_at_circle < 0.6:
         return f"The {name} temporal vein cannot be followed out to the measuring circle: it is hidden or too faint."
     if vein.purity < 0.6:

@@ -111,7 +111,7 @@ def follow(strength: Map, half: int) -> Trace:
 def sample(values: Map, points: Points) -> Values:
     """A map's values at points of shape (n, 2) or (n, m, 2); zero beyond it."""
     grid = points.reshape(len(points), -1, 2).astype(np.float32)
-    return cv2.remap(values, grid, None, cv2.INTER_LINEAR).reshape(points.shape[:-1])  # type: ignore[call-overload]
+    return cv2.remap(values, grid, None, cv2.INTER_LINEAR).reshape(points.shape[:-1])
 
 
 def across(line: Points, offsets: Values) -> Points:

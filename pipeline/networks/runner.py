@@ -76,6 +76,5 @@ class Runner:
         np.stack(views, out=staged.numpy()[: len(views)])
         flattened = flatten_illumination(staged.to(self.device, non_blocking=True), self.design)
         maps, classes = self.network(flattened.to(self.precision))
-        return maps[: len(views)].to(torch.float32, memory_format=torch.contiguous_format), classes[
-            : len(views)
-        ].float()
+        maps, classes = maps[: len(views)], classes[: len(views)]
+        return maps.to(torch.float32, memory_format=torch.contiguous_format), classes.float()
