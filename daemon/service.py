@@ -21,6 +21,7 @@ from daemon.intake import Intake
 from daemon.lock import AlreadyRunning
 from daemon.logs import start_logging
 from daemon.settings import Settings
+from daemon.web.access import directions
 from daemon.web.app import create_app
 from daemon.web.server import WebServer
 from daemon.workers.tasks import Toolkit
@@ -54,6 +55,7 @@ class Service:
             self.chores.add("The instance lock", self._keep_lock, every_seconds=5)
             gc.freeze()  # pynetdicom forces collections, which need not walk every imported module
             listener.start()
+            log.info("%s", directions(settings))
             if not settings.destinations:
                 log.info("No destination is set: results are stored, and no report is sent")
             self.engine.start()

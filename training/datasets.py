@@ -17,7 +17,7 @@ from pipeline.field import Field, find_field
 _HELD_OUT_ONE_IN = {
     "deepdrid": 2,
     "fa-diagnosis": 5,
-    "fa-isfahan": 2,  # its terms are unknown: the other half sets one threshold, and trains no weights
+    "fa-isfahan": 2,  # its terms are unknown: the other half is for looking at failures, and trains no weights
     "fa-nonperfusion": 4,
     "idrid": 5,
     "idrid-lesions": 5,

@@ -54,6 +54,11 @@ def address(settings: Settings) -> str:
     return f"{'https' if settings.http_certificate else 'http'}://{host}:{settings.http_port}/"
 
 
+def directions(settings: Settings) -> str:
+    token = "a token from web_tokens" if settings.web_tokens else f"the token in {settings.data_dir / TOKEN_FILE}"
+    return f"The web page is at {address(settings)}; sign in with {token}"
+
+
 def sign_in_address(settings: Settings) -> str:
     """The token follows a #, so the browser puts it into the sign-in form and never into a request's address."""
     return f"{address(settings)}#token={quote(next(iter(tokens(settings).values())), safe='')}"

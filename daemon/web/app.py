@@ -12,7 +12,7 @@ from daemon.logs import describe
 from daemon.measures import DISCLAIMER
 from daemon.monitor import Monitor
 from daemon.settings import Settings
-from daemon.web import access, api, operations, pages, visit
+from daemon.web import api, operations, pages, visit
 from daemon.web.courtesy import Courtesy
 from daemon.web.desk import Desk
 from daemon.web.gate import Gate
@@ -43,10 +43,6 @@ def create_app(settings: Settings, database: Database, monitor: Monitor, fingerp
     app.exception_handler(DatabaseError)(_no_database)
     app.exception_handler(Exception)(_broken)
     compile_templates()
-    token = (
-        "a token from web_tokens" if settings.web_tokens else f"the token in {settings.data_dir / access.TOKEN_FILE}"
-    )
-    log.info("The web page is at %s; sign in with %s", access.address(settings), token)
     return app
 
 

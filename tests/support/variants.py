@@ -46,7 +46,7 @@ def planes(pixels, **attributes):
 
 
 def palette(pixels):
-    image = Image.fromarray(pixels).quantize()
+    image = Image.fromarray(pixels).quantize(method=Image.Quantize.MEDIANCUT)
     dataset = photo_dataset(
         np.asarray(image), sop_class=uid.SecondaryCaptureImageStorage, PhotometricInterpretation="PALETTE COLOR"
     )

@@ -37,7 +37,7 @@ COLOUR_FILES = {
     "PNG": saved(PHOTO, "PNG"),
     "opaque PNG": saved(IMAGE.convert("RGBA"), "PNG"),
     "cut-out PNG": saved(cut_out(), "PNG"),
-    "palette PNG": saved(IMAGE.quantize(), "PNG"),
+    "palette PNG": saved(IMAGE.quantize(method=Image.Quantize.MEDIANCUT), "PNG"),
     "16-bit PNG": by_opencv(".png", deep(PHOTO)),
     "12 bits in a PNG": by_opencv(".png", deep(PHOTO, 12)),
     "TIFF": saved(PHOTO, "TIFF"),
