@@ -85,6 +85,29 @@ def add_shadow(rng: Generator, image: Values, centre: Points, radius: float) -> 
     image *= 1 - _colour(shadow, np.full(3, rng.uniform(0.5, 1)))
 
 
+def add_sheen(rng: Generator, image: Values) -> None:
+    """A young retina's reflections: colourless glints along the vessels."""
+    green = cv2.GaussianBlur(image[..., 1], (0, 0), 1)
+    vessels = (cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, np.ones((13, 13), np.uint8)) / (green + 0.02) * 6).clip(0, 1)
+    beside = cv2.GaussianBlur(np.roll(vessels**2, rng.integers(-6, 7, 2), (0, 1)), (0, 0), rng.uniform(0.5, 2))
+    glints = beside * (clouds(rng, image.shape, int(rng.integers(15, 60))) + rng.uniform(-0.8, 0.6)).clip(0)
+    image += _colour(glints, rng.uniform(0.1, 0.4) * green.mean() * rng.uniform([0.6, 0.9, 0.8], [1, 1, 1.2]))
+
+
+def starve(rng: Generator, view: Pixels) -> Pixels:
+    """Underexposed, grainy and hard compressed. What is left of the grain is lone dots, much like microaneurysms."""
+    taken = cv2.resize(view, None, fx=(scale := rng.uniform(0.85, 1.5)), fy=scale).astype(np.float32)
+    grain = cv2.GaussianBlur(rng.standard_normal(taken.shape[:2], np.float32), (0, 0), rng.uniform(0.4, 1.1))
+    taken = taken * rng.uniform(0.4, 0.9) + _colour(grain, np.full(3, rng.uniform(0.6, 2.5) / grain.std()))
+    saved = _compress(cv2.convertScaleAbs(taken.clip(0)), int(rng.integers(40, 85)))
+    return np.asarray(cv2.resize(saved, view.shape[1::-1]).clip(1) * (view[..., :1] > 0))
+
+
+def _compress(view: Pixels, quality: int) -> Pixels:
+    _, jpeg = cv2.imencode(".jpg", view[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB))
+
+
 def another_camera(rng: Generator, image: Values, inside: Mask, strength: float = 1) -> Pixels:
     """From float RGB in 0..1 to a view with other colours, shading, haze, focus, noise and compression."""
     mixing = np.eye(3) + rng.uniform(-0.06, 0.2, (3, 3)) * strength * rng.random()
@@ -105,8 +128,7 @@ def another_camera(rng: Generator, image: Values, inside: Mask, strength: float 
         image += _colour(rng.standard_normal(image.shape[:2], np.float32), np.full(3, 0.012 * rng.random() ** 2))
     view = cv2.convertScaleAbs(cv2.max(image, (0,) * 4), alpha=255)
     if rng.random() < 0.5:
-        _, jpeg = cv2.imencode(".jpg", view[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(65, 98))])
-        view = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB))
+        view = _compress(view, int(rng.integers(65, 98)))
     return cv2.copyTo(cv2.max(view, (1, 1, 1, 0)), inside.astype(np.uint8))
 
 

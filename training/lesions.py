@@ -68,7 +68,10 @@ class Patches:
             augment.add_glare(rng, image)
         if rng.random() < 0.03:
             augment.add_text(rng, image)
-        return augment.another_camera(rng, image, inside, 0.25 if rng.random() < 0.6 else 0.7), targets
+        if rng.random() < (0.25 if labels is None else 0.06):
+            augment.add_sheen(rng, image)
+        view = augment.another_camera(rng, image, inside, 0.25 if rng.random() < 0.6 else 0.7)
+        return augment.starve(rng, view) if rng.random() < (0.3 if labels is None else 0.12) else view, targets
 
 
 def loss(maps: Tensor, _classes: Tensor, labels: Tensor) -> Tensor:
