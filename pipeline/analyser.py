@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 from pipeline import geometry, kinds
-from pipeline.arcade import frame, gradability
+from pipeline.arcade import frame
+from pipeline.arcade.clarity import check_clarity
 from pipeline.arcade.frame import VesselMaps
 from pipeline.arcade.landmarks import landmark_views, read_landmarks
 from pipeline.arcade.measure import frame_of, locate, measure_arcade
@@ -83,10 +84,10 @@ class Analyser:
             colour = [i for i in scenes if results[i].kind is Kind.COLOUR]
             maps = dict(zip(colour, self.read_vessels([scenes[i] for i in colour]), strict=True))
         with stage("arcade"):
-            for i in colour:
-                if reason := gradability.check_clarity(maps[i]):
+            for i, reason in zip(colour, self._each(check_clarity, maps.values()), strict=True):
+                if reason:
                     photo = scenes.pop(i).photo  # nor could lesions be ruled out
-                    results[i] = Result(Status.UNGRADABLE, reason, Kind.COLOUR, photo.size, photo.eye)
+                    results[i] = Result(Status.UNGRADABLE, reason, Kind.COLOUR, photo.size, photo.eye, results[i].disc)
             clear = [i for i in colour if i in scenes]
             measured = self._each(lambda i: self._arcade(scenes[i], results[i], maps[i], options.method), clear)
             results |= zip(clear, measured, strict=True)

@@ -47,7 +47,7 @@ def label_vessels(sample: Sample, view: Pixels, to_frame: Values, teacher: Runne
         vein_share = (given("vein") + 0.01) / (given("vein") + given("artery") + 0.02)
     else:
         vein_share = (taught.vein + 0.01) / (taught.vessel + 0.02)
-    return VesselMaps(taught.inside, vessel, vessel * vein_share, np.ones_like(vessel))
+    return VesselMaps(taught.green, taught.inside, vessel, vessel * vein_share, np.ones_like(vessel))
 
 
 def label_arcade(sample: Sample, maps: VesselMaps, to_frame: Values) -> Pixels:

@@ -27,6 +27,7 @@ def to_frame(disc: Points, fovea: Points) -> Affine:
 class VesselMaps:
     """Probabilities in the frame, zero outside the camera's field."""
 
+    green: Pixels  # the photo itself
     inside: Mask
     vessel: Map
     vein: Map
@@ -41,4 +42,4 @@ def read_vessels(logits: Values, view: Pixels) -> VesselMaps:
     inside = view[..., 0] > 0
     vessel, is_vein, is_arcade = 0.5 + 0.5 * np.tanh(0.5 * logits)  # the logistic function
     vessel *= inside
-    return VesselMaps(inside, vessel, vessel * is_vein, is_arcade)
+    return VesselMaps(view[..., 1], inside, vessel, vessel * is_vein, is_arcade)

@@ -1,24 +1,26 @@
 """Judges from the evidence whether a photo can give an angle. Each check returns the reason why not, or None."""
 
-import cv2
 import numpy as np
 
-from pipeline.arcade.frame import VesselMaps
 from pipeline.arcade.veins import Vessel
 from pipeline.scene import Scene
 from pipeline.terms import Eye
 
 _SURE_DISC = 0.6
-_SEEN_FOVEA = 0.5
+_SURE_FOVEA = 0.5
+_SEEN_FOVEA = 0.97  # the network is fairly sure of a hidden fovea too, from what surrounds it
 _DISTANCES = (0.12, 0.8)  # disc to fovea, in field diameters: from an infant's wide field to a 25° lens
 _LEAST_DISTANCE_PX = 70
 _STEEPEST_AXIS = np.radians(42)
-_LEAST_FINE_VESSELS = 0.004
 _SIDES = {Eye.LEFT: "left", Eye.RIGHT: "right"}
 
 
 def disc_found(scene: Scene) -> bool:
     return scene.landmarks.disc_belief >= _SURE_DISC
+
+
+def fovea_found(scene: Scene) -> bool:
+    return scene.landmarks.fovea_belief >= _SURE_FOVEA
 
 
 def fovea_seen(scene: Scene) -> bool:
@@ -53,19 +55,6 @@ def check_side(scene: Scene) -> str | None:
         f"The header says {_SIDES[stated]} eye, but the picture shows a {_SIDES[pictured]} eye. "
         "Correct the side, or check whether the picture was mirrored."
     )
-
-
-def fine_vessel_share(maps: VesselMaps) -> float:
-    """The share of the field that narrow vessels cover. They are the first to go in a blur."""
-    vessels = (maps.vessel > 0.5).astype(np.uint8)
-    wide = cv2.dilate(cv2.erode(vessels, np.ones((3, 3), np.uint8)), np.ones((5, 5), np.uint8))
-    return float((vessels > wide).sum() / (maps.inside.sum() + 1))
-
-
-def check_clarity(maps: VesselMaps) -> str | None:
-    if fine_vessel_share(maps) < _LEAST_FINE_VESSELS:
-        return "The photo is too blurred, dark or hazy: its vessels cannot be read."
-    return None
 
 
 def check_vein(name: str, vein: Vessel) -> str | None:

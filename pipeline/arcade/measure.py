@@ -32,7 +32,7 @@ def locate(scene: Scene, kind: Kind) -> Result:
     result = Result(Status.MEASURED, kind=kind, size=scene.photo.size, eye=scene.photo.eye)
     if gradability.disc_found(scene):
         result = replace(result, disc=scene.in_image(scene.landmarks.disc))
-    if gradability.check_landmarks(scene) or not (kind is Kind.COLOUR or gradability.fovea_seen(scene)):
+    if gradability.check_landmarks(scene) or not (kind is Kind.COLOUR or gradability.fovea_found(scene)):
         return result
     result = replace(
         result, fovea=scene.in_image(scene.landmarks.fovea), fovea_estimated=not gradability.fovea_seen(scene)

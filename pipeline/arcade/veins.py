@@ -22,8 +22,6 @@ class Vessel:
     seen_at_circle: float  # the same, close to the circle
     purity: float  # the share of that vessel which is of the kind sought
     width: float  # px
-    major: float  # the network's belief that, about the circle, this is the arcade and no lesser branch
-    sight: float  # degrees: how much further from the axis the field reaches on the circle
 
 
 def trace_veins(maps: VesselMaps) -> tuple[Vessel, Vessel]:
@@ -47,7 +45,6 @@ def _trace_pair(maps: VesselMaps, kind: Map, guide: Map) -> tuple[Vessel, Vessel
         radii = np.linalg.norm(line - frame.DISC, axis=1) / frame.D
         on_way = (radii > 0.25) & (radii < ANGLE_RADIUS + 0.05)
         at_circle = np.abs(radii - ANGLE_RADIUS) < 0.05
-        about_circle = np.abs(radii - ANGLE_RADIUS) < 0.12
         support = tracing.sample(nearby, line)
         in_field = tracing.sample(inside, line) > 0.5
         last_seen = np.cumsum(np.where(np.logical_and.accumulate(in_field | (radii < 0.3)), support - 0.3, -1)).argmax()
@@ -60,15 +57,6 @@ def _trace_pair(maps: VesselMaps, kind: Map, guide: Map) -> tuple[Vessel, Vessel
             float(support[at_circle].mean()),
             float(tracing.sample(kind, line)[on_way].sum() / (tracing.sample(maps.vessel, line)[on_way].sum() + 1e-6)),
             float(np.median(profiles.sum(axis=1))),
-            float(np.average(tracing.sample(maps.arcade, line)[about_circle], weights=support[about_circle] + 1e-3)),
-            _sight(inside, line[np.abs(radii - ANGLE_RADIUS).argmin()], half),
         )
 
     return trace(tracing.SUPERIOR), trace(tracing.INFERIOR)
-
-
-def _sight(inside: Map, crossing: Points, half: int) -> float:
-    x, y = crossing - frame.DISC
-    bearings = np.arctan2(y, x) + half * np.radians(np.arange(60))
-    circle = frame.DISC + ANGLE_RADIUS * frame.D * np.column_stack([np.cos(bearings), np.sin(bearings)])
-    return float(np.logical_and.accumulate(tracing.sample(inside, circle) > 0.5).sum())

@@ -71,7 +71,7 @@ def add_retinopathy(result: Result, reading: Reading, options: Options, vessels:
             masks[Region.NONPERFUSION] &= ~masks[Region.FAZ]
     field_area = scene.field.area_px * geometry.scale_of(scene.to_image) ** 2
     spacing = scene.spacing_mm(_FIELD_WIDTHS_MM[kind])
-    fovea = None if result.fovea_estimated else result.fovea
+    fovea = result.fovea if gradability.fovea_found(scene) else None
     ruler = Ruler(scene.view_to_image(reading.to_view), scene.photo.size, field_area, spacing, result.disc, fovea)
     regions = {region: outline(region, mask, ruler) for region, mask in masks.items()}
     return replace(result, retinopathy=Retinopathy(None if score is None else score >= 0.5, score, regions))

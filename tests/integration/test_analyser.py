@@ -95,6 +95,13 @@ def test_a_narrowing_is_measured_and_still_the_same_eye(analyse, plain):
     assert not compare(plain.signature, analyse(cv2.flip(RETINA, 0)).signature).same_eye
 
 
+def test_a_hidden_fovea_is_estimated_and_says_so(analyse, plain):
+    shadow = augment.blob(RETINA.shape, plain.fovea + np.array([25, 15]), np.array([130, 150]), 3)
+    result = analyse(np.uint8(RETINA * (1 - 0.97 * shadow[..., None])))
+    assert (plain.fovea_estimated, result.fovea_estimated) == (False, True)
+    assert result.fovea == pytest.approx(plain.fovea, abs=35)
+
+
 def test_a_header_that_contradicts_the_picture_is_not_settled(analyse):
     result = analyse(RETINA, eye=Eye.RIGHT)
     assert (result.status, result.eye, result.openness) == (Status.UNGRADABLE, None, None)

@@ -1,5 +1,7 @@
 """The tracer and the registration, on drawn vessel maps whose answer is known."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 
 from pipeline import geometry
 from pipeline.arcade import frame, gradability
+from pipeline.arcade.clarity import check_clarity
 from pipeline.arcade.frame import VesselMaps
 from pipeline.arcade.openness import measure_openness
 from pipeline.arcade.veins import trace_veins
@@ -35,7 +38,8 @@ def drawn(*lines):
 
 def maps_of(vein, artery=0, inside=None):
     inside = np.ones(SHAPE, bool) if inside is None else inside
-    return VesselMaps(inside, np.maximum(vein, artery) * inside, vein * inside, vein * inside)
+    vessel = np.maximum(vein, artery) * inside
+    return VesselMaps(np.uint8(200 - 60 * vessel), inside, vessel, vein * inside, vein * inside)
 
 
 def arcade(a, width=5):
@@ -58,6 +62,15 @@ def test_keeps_to_the_wide_vein_past_a_thin_branch_a_wider_artery_and_a_gap():
     maps = maps_of(veins, arcade(0.22, width=7))
     assert angle(maps) == pytest.approx(true_angle(0.35), abs=0.7)
     assert [gradability.check_vein("", vein) for vein in trace_veins(maps)] == [None, None]
+
+
+@pytest.mark.parametrize("contrast", [1, 0.25])
+def test_blur_is_refused_whatever_the_contrast_or_the_grain(contrast):
+    maps = maps_of(np.maximum.reduce([arcade(a, width=4) for a in (0.05, 0.15, 0.35)]))
+    grain = np.random.default_rng(0).normal(0, 1, SHAPE)
+    sharp, blurred = (np.uint8(cv2.GaussianBlur(maps.green, (0, 0), blur) * contrast + grain) for blur in (0.8, 6))
+    assert check_clarity(replace(maps, green=sharp)) is None
+    assert "blurred" in check_clarity(replace(maps, green=blurred))
 
 
 def test_two_equal_branches_are_refused():
