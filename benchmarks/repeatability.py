@@ -20,7 +20,8 @@ def within_sd_and_icc(eyes: list[list[float]]) -> tuple[float, float]:
     return float(np.sqrt(within)), float((between - within) / (between + (typical - 1) * within))
 
 
-def report(name: str, eyes: list[list[Result]]) -> None:
+def report(name: str, eyes: list[list[Result]]) -> list[float]:
+    """Returns the differences within the comparable pairs."""
     measured = [[(r.openness.angle_deg, r.signature) for r in eye if r.openness and r.signature] for eye in eyes]
     sd, icc = within_sd_and_icc([[angle for angle, _ in eye] for eye in measured])
     print(f"{name}: within-eye SD {sd:.2f}°, ICC {icc:.3f}")
@@ -35,10 +36,12 @@ def report(name: str, eyes: list[list[Result]]) -> None:
     print(f"  95% of comparable pairs differ by under {np.percentile(differences, 95):.1f}°; RMS {rms:.2f}°")
     firsts = [eye[0][1] for eye in measured if eye][:30]
     print(f"  different eyes set apart: {share(not compare(a, b).same_eye for a, b in combinations(firsts, 2))}")
+    return list(differences)
 
 
 if __name__ == "__main__":
     bench = Bench(__doc__, ["ridb", "deepdrid"])
+    differences = []
     for name in bench.parts:
         rows = bench.samples(name)
         poor = {sample.row["eye_id"] for sample in rows if sample.row.get("good_quality") == "0"}
@@ -46,4 +49,5 @@ if __name__ == "__main__":
         for sample in rows:
             if sample.row["eye_id"] not in poor:
                 eyes.setdefault(sample.row["eye_id"], []).append(bench.analyse(sample))
-        report(name, list(eyes.values()))
+        differences += report(name, list(eyes.values()))
+    print(f"Threshold of change: 95% of all {len(differences)} differ by under {np.percentile(differences, 95):.1f}°")
