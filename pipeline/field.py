@@ -24,6 +24,11 @@ class Field:
     def area_px(self) -> float:
         return float(cv2.contourArea(self.outline.astype(np.float32)))
 
+    @property
+    def is_round(self) -> bool:
+        """As a camera's field is, even when cut at top and bottom. A scan fills its rectangle."""
+        return bool(self.area_px < 0.92 * np.ptp(self.outline, axis=0).prod())
+
     def to_square(self, side: int) -> Affine:
         """The map onto a square picture that the field just fills."""
         return geometry.similarity(self.centre, np.full(2, (side - 1) / 2), side / self.diameter)

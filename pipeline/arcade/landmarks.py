@@ -16,6 +16,7 @@ CELL = 4
 VECTOR_UNIT = 32  # pixels, for the maps that point from the disc to the fovea
 _VESSELS_REACH = 0.35  # in D: how far the fovea may lie from where the vessels point
 _MOST_DOUBT = 0.25  # that a picture is of a retina at all
+_LEAST_DYE = 0.01  # belief in a dye angiogram that a round field is enough to confirm
 _NEAR = 3  # cells: belief this close to the peak counts as belief in it
 
 
@@ -71,6 +72,8 @@ def read_landmarks(outputs: list[tuple[Values, Values]], field: Field) -> Landma
     )
     kinds = softmax((classes + mirrored_classes)[:-2] / 2)
     picture = Picture.OTHER if kinds[Picture.OTHER.value] > _MOST_DOUBT else Picture(int(kinds.argmax()))
+    if picture is Picture.OCT_ANGIOGRAM and field.is_round and kinds[Picture.ANGIOGRAM.value] > _LEAST_DYE:
+        picture = Picture.ANGIOGRAM  # dye in dilated capillaries looks much like flow
     return Landmarks(picture, disc, float(disc_weights.sum()), fovea, belief, by_vessels, doubt)
 
 

@@ -21,6 +21,7 @@ def test_finds_the_circle_however_it_is_cut_and_framed(radius, height, width, bo
     field = find_field(lit_circle(size, centre, radius, border))
     assert field.diameter == pytest.approx(2 * radius, rel=0.015)
     assert field.centre == pytest.approx(centre, abs=0.015 * radius)
+    assert field.is_round
 
 
 def test_text_in_the_border_and_a_shadow_on_the_rim_do_not_move_it():
@@ -36,6 +37,7 @@ def test_text_in_the_border_and_a_shadow_on_the_rim_do_not_move_it():
 def test_a_picture_without_a_border_is_all_field(level):
     field = find_field(np.full((300, 400, 3), level, np.uint8))
     assert field.area_px == pytest.approx(300 * 400, rel=0.01)
+    assert not field.is_round
 
 
 def test_a_view_is_zero_outside_the_field_and_nowhere_else():
