@@ -8,7 +8,7 @@ from datetime import date
 
 from db.terms import Change
 
-CHANGE_THRESHOLD_DEG = 4.5
+CHANGE_THRESHOLD_DEG = 4.0
 """Two photos of an unchanged eye differ by less than this 95 times in 100. It comes from same-day repeats."""
 
 Z_95 = 1.96
@@ -27,7 +27,7 @@ class Slope:
 
 
 def classify(change_deg: float) -> Change:
-    # Judged as it is shown, so that no report says "4.5°, narrowed beyond 4.5°".
+    # Judged as it is shown, so that no report says "4.0°, narrowed beyond 4.0°".
     if round(abs(change_deg), 1) <= CHANGE_THRESHOLD_DEG:
         return Change.STABLE
     return Change.NARROWED if change_deg < 0 else Change.WIDENED

@@ -29,10 +29,10 @@ def examples(analyser: Analyser, samples: list[Sample], kind: Kind) -> tuple[Val
     return np.array([x for x, _ in rows if x is not None]), np.array([y for x, y in rows if x is not None])
 
 
-def fit(features: Values, diseased: Values) -> Values:
-    """Logistic regression with the two classes weighed equally. No lesion may lower the score."""
+def fit(features: Values, diseased: Values, miss_cost: float) -> Values:
+    """Logistic regression in which a miss costs so many needless reviews. No lesion may lower the score."""
     signs = np.where(diseased, 1, -1)
-    weights = np.where(diseased, 1 / diseased.sum(), 1 / (~diseased).sum())
+    weights = np.where(diseased, miss_cost / diseased.sum(), 1 / (~diseased).sum())
 
     def cost(coefficients: Values) -> float:
         margins = signs * (features @ coefficients[:-1] + coefficients[-1])
@@ -49,8 +49,8 @@ def main() -> None:
     analyser = Analyser()
     photos = training_part(data / "idrid") + training_part(data / "deepdrid")
     coefficients = {
-        Kind.COLOUR.value: fit(*examples(analyser, photos, Kind.COLOUR)),
-        Kind.FA.value: fit(*examples(analyser, training_part(data / "fa-diagnosis"), Kind.FA)),
+        Kind.COLOUR.value: fit(*examples(analyser, photos, Kind.COLOUR), miss_cost=1.6),
+        Kind.FA.value: fit(*examples(analyser, training_part(data / "fa-diagnosis"), Kind.FA), miss_cost=4),
     }
     save_file(coefficients, screening.WEIGHTS)
 

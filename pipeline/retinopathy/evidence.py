@@ -13,6 +13,7 @@ from pipeline.retinopathy.growth import grow_regions
 from pipeline.scene import Scene
 from pipeline.terms import GrowthRule, Kind, Region
 
+LARGEST_FIELD = 1024  # px
 CHANNELS = {
     Kind.COLOUR: {Region.MICROANEURYSM: 0, Region.HAEMORRHAGE: 1, Region.HARD_EXUDATE: 2, Region.SOFT_EXUDATE: 3},
     Kind.FA: {Region.NONPERFUSION: 1, Region.HYPERFLUORESCENCE: 2},
@@ -29,9 +30,9 @@ class Growth:
 
 
 GROWTH = {
-    Region.MICROANEURYSM: Growth(1, -0.5),
-    Region.HAEMORRHAGE: Growth(2, -0.5),
-    Region.HARD_EXUDATE: Growth(1.5, -0.5),
+    Region.MICROANEURYSM: Growth(3, -0.5),
+    Region.HAEMORRHAGE: Growth(2.5, -0.5),
+    Region.HARD_EXUDATE: Growth(2.5, -0.5),
     Region.SOFT_EXUDATE: Growth(2, -0.5),
     Region.NONPERFUSION: Growth(2, -0.5),
     Region.HYPERFLUORESCENCE: Growth(1.5, 0),
@@ -42,7 +43,8 @@ GROWTH = {
 def working_view(scene: Scene, kind: Kind) -> tuple[Pixels, Affine]:
     """The field at the size that this kind's network reads, and the map onto it from the photo's pixels."""
     field = scene.field
-    diameter = {Kind.COLOUR: float(np.clip(1.2 * field.diameter, 640, 1024)), Kind.FA: 512, Kind.OCTA: 288}[kind]
+    for_colour = float(np.clip(1.2 * field.diameter, 640, LARGEST_FIELD))
+    diameter = {Kind.COLOUR: for_colour, Kind.FA: 512, Kind.OCTA: 288}[kind]
     scale = diameter / field.diameter
     low, high = field.outline.min(axis=0), field.outline.max(axis=0)
     width, height = (np.ceil((high - low) * scale * 0.99 / SIDE_MULTIPLE).astype(int) * SIDE_MULTIPLE).tolist()
