@@ -53,19 +53,19 @@ class Patches:
     def __call__(self, rng: Generator) -> tuple[Values, ...]:
         targets = np.zeros((3, PATCH, PATCH), np.float32)
         centre, scale = rng.uniform(0.15, 0.85, 2) * SIDE, augment.log_uniform(rng, 0.75, 1.35)
-        if (choice := rng.random()) < 0.3:
+        if (choice := rng.random()) < 0.42:
             view, labels = self.scans[rng.integers(len(self.scans))]
-            scale = augment.log_uniform(rng, 0.33, 0.95)  # down to the zone's size on a 6 mm scan
+            scale = rng.triangular(0.3, 0.75, 1.0)  # down to the zone's size on a 6 mm scan
             grey, inside, targets[0] = self.cut(rng, view, labels, rng.normal(192, 22 / scale, 2), scale)
             known = [1, 0, 0]
-        elif choice < 0.65:
+        elif choice < 0.72:
             view, labels = self.occluded[rng.integers(len(self.occluded))]
             if rng.random() < 0.4:
                 centre = rng.choice(np.argwhere(labels[..., 0] > 127))[::-1] + rng.normal(0, 30, 2)
             grey, inside, targets[1] = self.cut(rng, view, labels, centre, scale)
             known = [0, 1, 0]
         else:
-            views = self.healthy if choice < 0.87 else self.photos
+            views = self.healthy if choice < 0.9 else self.photos
             view = views[rng.integers(len(views))]
             grey, inside, _ = self.cut(rng, view, view, centre, scale)
             if views is self.photos:

@@ -15,7 +15,7 @@ from daemon.demo.warp import narrow
 from pipeline.arrays import Pixels
 
 PATIENT_ID = "DEMO"
-DISC, FOVEA = np.array([225, 640]), np.array([710, 700])  # in scikit-image's photo
+DISC, FOVEA = np.array([210, 652]), np.array([708, 705])  # in scikit-image's photo
 
 _NAMES = {PATIENT_ID: "Narrowing", "DEMO-2": "Retinopathy", "DEMO-3": "Mix-up"}
 _NARROWINGS_DEG = (0, 0, 6, 11)

@@ -58,7 +58,7 @@ def add_retinopathy(result: Result, reading: Reading, options: Options, vessels:
     else:
         maps, masks = reading.grow()
         if kind is Kind.OCTA:
-            masks[Region.FAZ] = _surest_zone(masks[Region.FAZ], maps[Region.FAZ])
+            masks[Region.FAZ] = _surest_zone(masks[Region.FAZ], maps[Region.FAZ] * _centrality(masks[Region.FAZ]))
             if not masks[Region.FAZ].any():
                 reason = (
                     "No whole foveal avascular zone was found: the scan misses the fovea, or its signal is too weak."
@@ -87,6 +87,12 @@ def _as_published(reading: Reading, options: Options, vessels: Mask | None) -> d
     return outline_as_published(
         reading.view, reading.kind, field, rule=options.growth_rule, seeds=seeds, anatomy=anatomy
     )
+
+
+def _centrality(scan: Mask) -> Map:
+    """A scan is aimed at the fovea, and its dark artefacts lie anywhere."""
+    rows, columns = (np.exp(-(np.linspace(-2.5, 2.5, side, dtype=np.float32) ** 2)) for side in scan.shape)
+    return np.outer(rows, columns)
 
 
 def _surest_zone(mask: Mask, values: Map) -> Mask:

@@ -176,10 +176,12 @@ def test_an_angiogram_gets_its_own_classes_and_no_arcade(analyse):
     assert result.retinopathy.regions[Region.FAZ].mask((400, 400))[199, 200]
 
 
-def test_the_avascular_zone_of_a_drawn_scan(analyse):
+@pytest.mark.parametrize("shadow", [0, 55])
+def test_the_avascular_zone_of_a_drawn_scan(analyse, shadow):
     speckle = cv2.GaussianBlur(np.random.default_rng(0).normal(110, 170, (400, 400)), (0, 0), 1)
     zone = cv2.ellipse(np.zeros((400, 400), np.uint8), (210, 190), (50, 40), 20, 0, 360, 1, -1) > 0
-    scan = np.dstack([(speckle * np.where(zone, 0.12, 1)).clip(0, 255).astype(np.uint8)] * 3)
+    dark = cv2.circle(zone.astype(np.uint8), (85, 310), shadow, 1, -1)
+    scan = np.dstack([(speckle * np.where(dark, 0.12, 1)).clip(0, 255).astype(np.uint8)] * 3)
     result = analyse(scan, kind=Kind.OCTA)
     mask = result.retinopathy.regions[Region.FAZ].mask((400, 400))
     assert 2 * (mask & zone).sum() / (mask.sum() + zone.sum()) > 0.88
