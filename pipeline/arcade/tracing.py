@@ -10,7 +10,8 @@ from functools import cache
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.linalg import solveh_banded
+from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
 from pipeline import geometry
 from pipeline.arcade import frame
@@ -31,6 +32,8 @@ _RIVAL_APART = np.radians(5)
 _BARE = 0.06  # strength of bare retina: sets the price of a gap
 _UNSEEN = 0.33  # strength assumed beyond the camera's field
 _COURSE_WEIGHT = 0.07
+_CROSSING_DISTRUST = 20
+_LEAST_TRUST = 0.0005
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,13 +124,26 @@ def across(line: Points, offsets: Values) -> Points:
     return np.asarray(line[:, None] + normals[:, None] * offsets[:, None])
 
 
-def centre_on(vessels: Map, line: Points) -> Points:
-    """Moves a path onto the vessel's centre line, a point every 2 px."""
+def centre_on(kind: Map, vessels: Map, line: Points) -> Points:
+    """Moves a path onto the centre line of a vessel of this kind, a point every 2 px.
+
+    Where a vessel of the other kind crosses it, its centre cannot be told, and the line is carried smoothly through.
+    """
     offsets = np.arange(-5.0, 6)
+    nearness = np.exp(-((offsets / 4.5) ** 2))
     for _ in range(2):
         line = geometry.resample(line, 2)
         points = across(line, offsets)
-        weights = sample(vessels, points) ** 2 * np.exp(-((offsets / 4.5) ** 2)) + 0.01
+        ours = sample(kind, points)
+        weights = ours**2 * nearness + 0.01
         centres = (points * weights[..., None]).sum(axis=1) / weights.sum(axis=1, keepdims=True)
-        line = gaussian_filter1d(centres, 1, axis=0, mode="nearest")
+        purity = (ours @ nearness + 0.1) / (sample(vessels, points) @ nearness + 0.1)
+        line = _smooth(centres, minimum_filter1d(purity, 3) ** _CROSSING_DISTRUST + _LEAST_TRUST)
     return line
+
+
+def _smooth(line: Points, trust: Values) -> Points:
+    """Trades distance from the trusted points against bending (Whittaker's smoother)."""
+    bands = np.array([np.convolve(np.ones(len(line) - 2), band) for band in ([1, 4, 1], [-2, -2, 0], [1, 0, 0])])
+    bands[0] += trust
+    return np.asarray(solveh_banded(bands, trust[:, None] * line, lower=True))

@@ -41,7 +41,7 @@ def _trace_pair(maps: VesselMaps, kind: Map, guide: Map) -> tuple[Vessel, Vessel
 
     def trace(half: int) -> Vessel:
         path = tracing.follow(strength, half)
-        line = tracing.centre_on(kind, path.line)
+        line = tracing.centre_on(kind, maps.vessel, path.line)
         radii = np.linalg.norm(line - frame.DISC, axis=1) / frame.D
         on_way = (radii > 0.25) & (radii < ANGLE_RADIUS + 0.05)
         at_circle = np.abs(radii - ANGLE_RADIUS) < 0.05

@@ -73,6 +73,13 @@ def test_blur_is_refused_whatever_the_contrast_or_the_grain(contrast):
     assert "blurred" in check_clarity(replace(maps, green=blurred))
 
 
+def test_an_artery_that_hides_half_the_vein_at_the_circle_does_not_push_the_trace_aside():
+    vein, line = arcade(0.35), parabola(0.35, 1)
+    at_circle = np.abs(np.linalg.norm(line - frame.DISC, axis=1) - 0.75 * frame.D) < 7
+    artery = drawn((line[at_circle] + [4, -2], 6))
+    assert angle(maps_of(vein * (1 - artery), artery)) == pytest.approx(angle(maps_of(vein)), abs=0.3)
+
+
 def test_two_equal_branches_are_refused():
     superior, _ = trace_veins(maps_of(np.maximum(arcade(0.32), arcade(0.19))))
     assert "branches of like size" in gradability.check_vein("superior", superior)
