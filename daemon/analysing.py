@@ -6,9 +6,11 @@ from functools import partial
 
 from sqlalchemy.orm import Session
 
+from daemon.cores import CORES_A_WORKER, usable_cores
 from daemon.crew import Crew, Site
 from daemon.outcome import Analysis
 from daemon.records import to_row
+from daemon.rush import Rush
 from daemon.workers import tasks
 from daemon.workers.base import Worker
 from db import runs
@@ -29,6 +31,8 @@ class Analysts(Crew[list[Job]]):
     def __init__(self, site: Site, is_night: Callable[[], bool], on_recorded: Callable[[], None]) -> None:
         super().__init__(site)
         self.fingerprint = site.toolkit.fingerprint()
+        self.rush = Rush()
+        self._shares_cores = not site.settings.cluster and usable_cores() <= CORES_A_WORKER
         self._is_night = is_night
         self._on_recorded = on_recorded
         self.task = partial(tasks.analyse, site.toolkit, self.fingerprint, files=())
@@ -40,6 +44,8 @@ class Analysts(Crew[list[Job]]):
 
     def perform(self, worker: Worker, claim: list[Job]) -> Callable[[], None]:
         site = self.site
+        if self._shares_cores:
+            self.rush.sit_out()
         log.debug("Worker %s takes %d images", worker.name, len(claim))
         files = [worker.load(site.store.image_path(job.sha256)) for job in claim]
         timeout = site.settings.analysis_timeout_seconds

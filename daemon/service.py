@@ -62,6 +62,7 @@ class Service:
             raise self._evicted.get()
 
     def _on_arrival(self) -> None:
+        self.engine.analysts.rush.note_arrival()
         self.engine.wake()
         if self._fetcher:
             self._fetcher.wake()
