@@ -18,7 +18,7 @@ run: install ## start the daemon
 	@exec $(BIN)/fundusd serve $(ARGS)
 
 test: $(VENV)/.installed-dev ## run the tests
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev ## check style, types and imports
 	$(BIN)/ruff format --check .

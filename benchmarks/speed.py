@@ -8,10 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.timing.meters import Setting, yardstick
+from benchmarks.timing.methods import methods
 from benchmarks.timing.offline import analyze
 from benchmarks.timing.service import daemon
 
-OWN_PARTS = {"analyze": analyze, "daemon": daemon}
+OWN_PARTS = {"analyze": analyze, "methods": methods, "daemon": daemon}
 OTHER_BENCHMARKS = {"receipt": ["--soak", "0"], "cluster": [], "history": []}
 
 if __name__ == "__main__":

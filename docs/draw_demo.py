@@ -22,7 +22,7 @@ if __name__ == "__main__":
         try:
             address = next(found[0] for line in demo.stdout if (found := re.search(r"http://\S+", line)))
             Image.open(max(Path(out).glob("*.overlay.png"))).save(DOCS / "overlay.jpg", quality=85)
-            resize(browser, 1280, 940)
+            resize(browser, 1280, 632)
             browser.get(address)
             wait_for(lambda: browser.title.startswith("Worklist"))
             browser.get(f"{address.partition('#')[0]}patients/1")
