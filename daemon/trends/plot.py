@@ -57,7 +57,7 @@ def draw(trend: Trend) -> Figure:
 
 
 def _angles(axes: Axes, eye: EyeTrend, threshold_deg: float) -> None:
-    if line := [(date2num(visit.date), visit.angle_deg or 0) for visit in eye.comparable]:  # type: ignore[no-untyped-call]
+    if line := [(date2num(visit.date), visit.angle_deg or 0) for visit in eye.comparable]:
         colour, baseline = scales.CHANGE_MARKS[Change.STABLE][0], line[0][1]
         band = baseline - threshold_deg, baseline + threshold_deg
         axes.axhspan(*band, color=colour, alpha=0.1, linewidth=0, label="Measurement noise")
