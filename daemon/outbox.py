@@ -31,7 +31,8 @@ class Outbox:
     def send_due(self) -> None:
         while parcels := self._due():
             wanted = _syntaxes(parcels)
-            contexts = [build_context(kind, list(dict.fromkeys([ts, ImplicitVRLittleEndian]))) for kind, ts in wanted]
+            # A context for each syntax: given the choice, many peers pick implicit VR, and converting an SR is slow.
+            contexts = [build_context(kind, each) for kind, own in wanted for each in (own, ImplicitVRLittleEndian)]
             try:
                 with associate(self._site.settings, self._peer, contexts) as association:
                     while parcels and association.is_established and _syntaxes(parcels) <= wanted:

@@ -42,7 +42,7 @@ def _visit(pacs: Pacs, daemon: Child, photo: Dataset, narrowing: int) -> Dataset
         raise Problem(f"The demo's photo got no angle: {summary(report)[0]}")
     daemon.wait_for(lambda: pacs.find(photo, uid.SecondaryCaptureImageStorage), "an overlay")
     day = parse_date(str(photo.StudyDate))
-    print(f"  {day}  pushed, narrowed by {narrowing:2}°  ->  report: {measures.ANGLE.format(angle)}", flush=True)
+    print(f"  {day}  pushed, narrowed by {narrowing:2}°  ->  report: {angle:g}°", flush=True)
     return report
 
 

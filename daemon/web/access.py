@@ -5,7 +5,6 @@ import secrets
 import time
 from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import quote
 
 from daemon.problem import Problem
 from daemon.settings import Settings
@@ -57,11 +56,6 @@ def address(settings: Settings) -> str:
 def directions(settings: Settings) -> str:
     token = "a token from web_tokens" if settings.web_tokens else f"the token in {settings.data_dir / TOKEN_FILE}"
     return f"The web page is at {address(settings)}; sign in with {token}"
-
-
-def sign_in_address(settings: Settings) -> str:
-    """The token follows a #, so the browser puts it into the sign-in form and never into a request's address."""
-    return f"{address(settings)}#token={quote(next(iter(tokens(settings).values())), safe='')}"
 
 
 def _shared_token(path: Path) -> str:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import httpx
+import pytest
 from pydicom import dcmread
 
 from daemon.reports.reading import summary
@@ -28,9 +29,10 @@ def test_the_demo_finds_the_narrowing_serves_its_page_and_leaves_nothing_behind(
             demo.terminate()
     assert (demo.returncode, page.status_code) == (0, 200)
     assert "Simulated" in printed
-    angles = re.findall(r"report: ([\d.]+°)", printed)
+    angles = re.findall(r"report: ([\d.]+)°", printed)
+    in_trend = re.findall(r"^  [\d-]{10} +([\d.]+)°", printed.partition("$ fundusd trend")[2], re.MULTILINE)
     assert len(angles) == 4
-    assert all(angle in printed.partition("$ fundusd trend")[2] for angle in angles)
+    assert list(map(float, angles)) == pytest.approx(list(map(float, in_trend)), abs=0.06)
 
     reports = [dcmread(path) for path in sorted(out.glob("*.sr.dcm"))]
     verdicts = [summary(report)[1].partition(".")[0] for report in reports]

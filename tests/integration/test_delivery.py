@@ -48,6 +48,7 @@ def test_a_backlog_goes_at_once_after_a_restart_on_one_association(daemon, pacs)
     pacs.start()
     daemon.start().wait_idle()
     assert (len(pacs.stored), pacs.associations) == (9, 1)
+    assert not any(each.original_encoding[0] for each in pacs.stored.values()), "converted to implicit VR needlessly"
     assert daemon.count(AuditEntry, AuditEntry.action == Action.DELIVER) == 9
 
 
