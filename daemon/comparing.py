@@ -12,7 +12,7 @@ from db.database import Database
 from db.eyes import Compare, Matcher
 from db.terms import Change
 from db.timeline import OTHER_VERSION, Sitting, Verdict, points
-from pipeline import registration
+from pipeline.comparison import registration
 
 log = logging.getLogger(__name__)
 

@@ -13,22 +13,22 @@ import numpy as np
 import torch
 
 from pipeline import geometry, kinds
-from pipeline.arcade import frame
 from pipeline.arcade.clarity import check_clarity
-from pipeline.arcade.frame import VesselMaps
-from pipeline.arcade.landmarks import landmark_views, read_landmarks
 from pipeline.arcade.measure import frame_of, locate, measure_arcade
-from pipeline.arcade.published import PublishedArcade
 from pipeline.arrays import Mask
 from pipeline.field import find_field
+from pipeline.landmarks import landmark_views, read_landmarks
 from pipeline.networks.runner import Runner, choose_device
 from pipeline.networks.segmenter import ANGIOGRAMS, LANDMARKS, LESIONS, VESSELS
+from pipeline.papers.arcade import PublishedArcade
 from pipeline.photo import Photo
 from pipeline.results import Result
 from pipeline.retinopathy.evidence import working_view
 from pipeline.retinopathy.measure import Reading, add_retinopathy
 from pipeline.scene import Scene
 from pipeline.terms import Kind, Method, Options, Status
+from pipeline.vessels import frame
+from pipeline.vessels.frame import VesselMaps
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")

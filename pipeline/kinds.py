@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pipeline.arcade.landmarks import Picture
 from pipeline.arrays import Pixels
+from pipeline.landmarks import Picture
 from pipeline.results import Result
 from pipeline.terms import Kind, Status
 

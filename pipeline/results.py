@@ -98,5 +98,5 @@ class Result:
     arcade: Arcade | None = None
     openness: Openness | None = None
     retinopathy: Retinopathy | None = None
-    signature: bytes | None = None  # what `pipeline.registration.compare` needs; set where there is an angle
+    signature: bytes | None = None  # what `pipeline.comparison.registration.compare` needs; set where there is an angle
     seconds: Mapping[str, float] = field(default_factory=dict)  # by stage

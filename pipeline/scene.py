@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arcade.landmarks import Landmarks
 from pipeline.arrays import Affine, Pixels, Points
 from pipeline.field import Field
+from pipeline.landmarks import Landmarks
 from pipeline.photo import Photo
 
 

@@ -14,11 +14,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline import geometry
-from pipeline.arcade import frame, tracing, veins
-from pipeline.arcade.frame import VesselMaps
+from pipeline.arcade import tracing, veins
 from pipeline.arrays import Pixels, Points, Values
 from pipeline.networks.runner import Runner, choose_device
 from pipeline.networks.segmenter import VESSELS
+from pipeline.vessels import frame
+from pipeline.vessels.frame import VesselMaps
 from training import augment, vessels
 from training.datasets import Sample, training_part
 from training.landmarks import known_points

@@ -12,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline import geometry, registration
-from pipeline.arcade import frame
-from pipeline.arcade.landmarks import Landmarks, landmark_views, read_landmarks
+from pipeline import geometry
 from pipeline.arrays import Pixels, Points
+from pipeline.comparison import registration
+from pipeline.comparison.signature import small_vessel_map
+from pipeline.landmarks import Landmarks, landmark_views, read_landmarks
 from pipeline.networks.runner import Runner, choose_device
 from pipeline.networks.segmenter import LANDMARKS, VESSELS
-from pipeline.signature import small_vessel_map
+from pipeline.vessels import frame
 from training.datasets import Sample, training_part
 from training.landmarks import LABELS, UNKNOWN
 

@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline import geometry
-from pipeline.arcade.landmarks import CELL, SIDE, VECTOR_UNIT, Picture
 from pipeline.arrays import Mask, Pixels, Points, Values
+from pipeline.landmarks import CELL, SIDE, VECTOR_UNIT, Picture
 from pipeline.networks.segmenter import LANDMARKS
 from training import augment, counter_examples
 from training.datasets import Sample, training_part

@@ -10,9 +10,9 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pipeline.arcade.paper_views import SIDE, equalised_grey, green
-from pipeline.networks.matched_filter import MatchedFilter
-from pipeline.networks.unet import UNet
+from pipeline.papers.matched_filter import MatchedFilter
+from pipeline.papers.unet import UNet
+from pipeline.papers.views import SIDE, equalised_grey, green
 from training.datasets import Sample, training_part
 from training.loop import save
 

@@ -13,7 +13,7 @@ import psutil
 import torch
 
 from daemon.demo.child import COMMAND
-from pipeline.networks.unet import UNet
+from pipeline.papers.unet import UNet
 
 _MEGABYTE = 10**6
 

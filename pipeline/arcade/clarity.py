@@ -5,7 +5,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from pipeline.arcade.frame import VesselMaps
+from pipeline.vessels.frame import VesselMaps
 
 _SCALES = (1, 2, 4, 8)  # px of the frame
 _RIM = 15  # px: the field's edge is sharp in any photo

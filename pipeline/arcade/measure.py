@@ -5,16 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arcade import frame, gradability, veins
-from pipeline.arcade.frame import VesselMaps
+from pipeline.arcade import gradability, veins
 from pipeline.arcade.models import fit_models
 from pipeline.arcade.openness import circle_crossing, measure_openness
 from pipeline.arcade.polylines import split_at_disc
 from pipeline.arrays import Affine, Points
+from pipeline.comparison.signature import Signature, small_vessel_map
 from pipeline.results import Arcade, Model, Openness, Result
 from pipeline.scene import Scene
-from pipeline.signature import Signature, small_vessel_map
 from pipeline.terms import Kind, Status
+from pipeline.vessels import frame
+from pipeline.vessels.frame import VesselMaps
 
 _NAMES = ("superior", "inferior")
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arcade import frame
 from pipeline.arrays import Affine, Points, Values
+from pipeline.vessels import frame
 
 
 def about_disc(disc: Points, fovea: Points, distance: float = 1) -> Affine:

@@ -14,10 +14,10 @@ from scipy.linalg import solveh_banded
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
 from pipeline import geometry
-from pipeline.arcade import frame
 from pipeline.arrays import Map, Mask, Points, Values
 from pipeline.compiled import compiled_loosely
 from pipeline.results import ANGLE_RADIUS
+from pipeline.vessels import frame
 
 SUPERIOR, INFERIOR = -1, 1
 

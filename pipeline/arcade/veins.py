@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from pipeline.arcade import frame, tracing
-from pipeline.arcade.frame import VesselMaps
+from pipeline.arcade import tracing
 from pipeline.arrays import Map, Points
 from pipeline.results import ANGLE_RADIUS
+from pipeline.vessels import frame
+from pipeline.vessels.frame import VesselMaps
 
 _ANY_VEIN = 0.35  # what a vein counts for that the network does not take for the arcade
 

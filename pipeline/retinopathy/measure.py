@@ -8,11 +8,11 @@ import numpy as np
 from pipeline import geometry
 from pipeline.arcade import gradability
 from pipeline.arrays import Affine, Map, Mask, Pixels, Points, Values
+from pipeline.papers.region_growing import outline_as_published
 from pipeline.results import Result, Retinopathy
 from pipeline.retinopathy import evidence, screening
 from pipeline.retinopathy.growth import grow_regions
 from pipeline.retinopathy.outlines import Ruler, outline
-from pipeline.retinopathy.published import outline_as_published
 from pipeline.scene import Scene
 from pipeline.terms import GrowthRule, Kind, Method, Options, Region, Status
 

@@ -10,10 +10,10 @@ from benchmarks.robustness import turned
 from daemon.demo.warp import narrow
 from pipeline import geometry
 from pipeline.analyser import Analyser
+from pipeline.comparison.registration import compare
 from pipeline.networks.runner import Runner
 from pipeline.networks.segmenter import ANGIOGRAMS, LANDMARKS, LESIONS, VESSELS
 from pipeline.photo import Photo
-from pipeline.registration import compare
 from pipeline.terms import Eye, Kind, Method, Options, Region, Status
 from training import augment
 from training.counter_examples import as_angiogram, drawn_outer_eye

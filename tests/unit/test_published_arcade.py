@@ -5,10 +5,10 @@ import torch
 from scipy.spatial import KDTree
 
 from pipeline import geometry
-from pipeline.arcade.published import PublishedArcade, vessel_weights
 from pipeline.field import find_field
-from pipeline.networks.matched_filter import MatchedFilter, templates
-from pipeline.networks.unet import UNet
+from pipeline.papers.arcade import PublishedArcade, vessel_weights
+from pipeline.papers.matched_filter import MatchedFilter, templates
+from pipeline.papers.unet import UNet
 from pipeline.terms import Method
 from tests.support.arcades import parabolic_eye
 

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.overlap import Overlap
-from pipeline.retinopathy.clusters import best_centres, fuzzy_centres
-from pipeline.retinopathy.genetic import Candidates, evolve
-from pipeline.retinopathy.published import outline_as_published
+from pipeline.papers.clusters import best_centres, fuzzy_centres
+from pipeline.papers.genetic import Candidates, evolve
+from pipeline.papers.region_growing import outline_as_published
 from pipeline.terms import GrowthRule, Kind, Region
 
 seeded = settings(derandomize=True, deadline=None, max_examples=15)

@@ -9,13 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline import geometry
-from pipeline.arcade import frame, gradability
+from pipeline.arcade import gradability
 from pipeline.arcade.clarity import check_clarity
-from pipeline.arcade.frame import VesselMaps
 from pipeline.arcade.openness import measure_openness
 from pipeline.arcade.veins import trace_veins
-from pipeline.registration import compare
-from pipeline.signature import Signature, small_vessel_map
+from pipeline.comparison.registration import compare
+from pipeline.comparison.signature import Signature, small_vessel_map
+from pipeline.vessels import frame
+from pipeline.vessels.frame import VesselMaps
 
 SHAPE = frame.SIZE[::-1]
 

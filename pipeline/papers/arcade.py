@@ -12,13 +12,13 @@ from torch import nn
 from pipeline import geometry
 from pipeline.arcade import jacobi, spline
 from pipeline.arcade.models import Canvas
-from pipeline.arcade.paper_views import SIDE, equalised_grey, green
 from pipeline.arcade.scoring import closeness, inlier_weight
 from pipeline.arrays import Map, Mask, Pixels, Values
 from pipeline.field import Field
-from pipeline.networks.matched_filter import MatchedFilter
 from pipeline.networks.runner import WEIGHTS, fastest_precision
-from pipeline.networks.unet import UNet
+from pipeline.papers.matched_filter import MatchedFilter
+from pipeline.papers.unet import UNet
+from pipeline.papers.views import SIDE, equalised_grey, green
 from pipeline.results import Model
 from pipeline.terms import Method
 

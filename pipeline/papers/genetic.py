@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pipeline.arrays import Values
-from pipeline.retinopathy.clusters import LEVELS
+from pipeline.papers.clusters import LEVELS
 
 POPULATION = 20
 MUTATION_RATE = 0.2

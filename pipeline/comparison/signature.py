@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arcade.frame import VesselMaps
 from pipeline.arrays import Affine, Pixels, Points
+from pipeline.vessels.frame import VesselMaps
 
 _LEVELS = 17  # the step between grey levels: 15 of them lose nothing that matching needs, and compress well
 

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from pipeline.arrays import Mask, Pixels, Points, Values
-from pipeline.retinopathy.clusters import best_centres, memberships
-from pipeline.retinopathy.genetic import Candidates, evolve
+from pipeline.papers.clusters import best_centres, memberships
+from pipeline.papers.genetic import Candidates, evolve
 from pipeline.retinopathy.growth import grow_regions
 from pipeline.terms import GrowthRule, Kind, Region
 

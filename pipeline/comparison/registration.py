@@ -11,10 +11,10 @@ import cv2
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arcade import frame
 from pipeline.arrays import Affine, Map, Pixels, Points, Values
+from pipeline.comparison.signature import Signature
 from pipeline.results import ANGLE_RADIUS
-from pipeline.signature import Signature
+from pipeline.vessels import frame
 
 _PATCH = 20  # half a patch's side, in the signature's pixels
 SAME_EYE_CORRELATION = 0.45

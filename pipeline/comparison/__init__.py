@@ -1,0 +1,1 @@
+"""One photo of an eye against another."""

@@ -1,0 +1,1 @@
+"""The three methods as published, and what only they use."""

@@ -1,0 +1,1 @@
+"""The vessel maps, and what is measured on them."""
