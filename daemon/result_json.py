@@ -25,6 +25,7 @@ def to_json(result: Result) -> dict[str, Any]:
         "fovea_estimated": None if result.fovea is None else bool(result.fovea_estimated),
         "arcade": result.arcade and _arcade(result.arcade),
         "openness": result.openness and _numbers(asdict(result.openness)),
+        "vessels": result.vessels and _numbers(asdict(result.vessels)),
         "retinopathy": result.retinopathy and _retinopathy(result.retinopathy),
     }
 

@@ -51,6 +51,19 @@ class Openness:
     inferior_tortuosity: float | None = None
 
 
+@dataclass(frozen=True)
+class Vessels:
+    """Each measure has a region of its own, fixed to the disc and the fovea, and is None where that cannot be read."""
+
+    crae_d: float | None = None  # central retinal artery equivalent, in D
+    crve_d: float | None = None
+    avr: float | None = None
+    density: float | None = None  # the share of the region that vessels cover
+    fractal_dimension: float | None = None
+    artery_tortuosity: float | None = None
+    vein_tortuosity: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Lesions:
     """Every region of one class."""
@@ -82,7 +95,7 @@ class Retinopathy:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """An ungradable photo has a `reason` and no `openness`, but may have landmarks and lesions.
+    """An ungradable photo has a `reason` and no `openness`, but may have landmarks, vessels and lesions.
 
     A measured angiogram has `retinopathy` and no arcade.
     """
@@ -99,4 +112,5 @@ class Result:
     openness: Openness | None = None
     retinopathy: Retinopathy | None = None
     signature: bytes | None = None  # what `pipeline.comparison.registration.compare` needs; set where there is an angle
+    vessels: Vessels | None = None  # colour photos, with or without an angle
     seconds: Mapping[str, float] = field(default_factory=dict)  # by stage
