@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from pipeline.arrays import Mask, Points
-from pipeline.terms import Eye, Kind, Region, Status
+from pipeline.terms import Eye, Kind, Region, Status, Vein, View
 
 ANGLE_RADIUS = 0.75
 """The headline angle is taken on a circle of this many D about the disc's centre."""
@@ -31,6 +31,16 @@ class Arcade:
     superior_crossing: Points  # where it crosses the circle of the headline angle
     inferior_crossing: Points
     models: Mapping[str, Model]  # "spline", "jacobi", "parabola", "dual_parabola"
+
+
+@dataclass(frozen=True, eq=False)
+class SingleVein:
+    """The one temporal vein that could be followed, where the other could not."""
+
+    vein: Vein
+    line: Points
+    crossing: Points
+    angle_deg: float  # its half of the headline angle, from the disc-fovea axis
 
 
 @dataclass(frozen=True)
@@ -111,6 +121,10 @@ class Result:
     arcade: Arcade | None = None
     openness: Openness | None = None
     retinopathy: Retinopathy | None = None
-    signature: bytes | None = None  # what `pipeline.comparison.registration.compare` needs; set where there is an angle
+    signature: bytes | None = None  # what `pipeline.comparison.compare` needs; set wherever vessels can be read
+    view: View | None = None  # of a colour photo
+    uncertain_veins: tuple[Vein, ...] = ()  # these fork into like branches, and the other might be the arcade
+    single_vein: SingleVein | None = None  # only where there is no `openness`
+    vein_hidden: bool = False  # the photo is clear, but something in the eye covers a vein: a retake will not help
     vessels: Vessels | None = None  # colour photos, with or without an angle
     seconds: Mapping[str, float] = field(default_factory=dict)  # by stage

@@ -23,6 +23,19 @@ class Eye(StrEnum):
     RIGHT = "R"
 
 
+class View(StrEnum):
+    """What the photo is centred on."""
+
+    MACULA = "macula"
+    DISC = "disc"
+    OTHER = "other"
+
+
+class Vein(StrEnum):
+    SUPERIOR = "superior"
+    INFERIOR = "inferior"
+
+
 class Region(StrEnum):
     MICROANEURYSM = "microaneurysm"
     HAEMORRHAGE = "haemorrhage"

@@ -13,7 +13,7 @@ from pipeline.arrays import Affine, Points
 from pipeline.comparison.signature import Signature, small_vessel_map
 from pipeline.results import Arcade, Model, Openness, Result
 from pipeline.scene import Scene
-from pipeline.terms import Kind, Status
+from pipeline.terms import Kind, Status, View
 from pipeline.vessels import frame
 from pipeline.vessels.frame import VesselMaps
 
@@ -28,9 +28,22 @@ def frame_of(scene: Scene) -> Affine:
     return frame.to_frame(scene.field.centre - 0.6 * reach, scene.field.centre + 0.4 * reach)
 
 
+def view_of(scene: Scene) -> View:
+    """By the landmark nearer to the field's centre, if that is within half the field's radius."""
+    found, field = scene.landmarks, scene.field
+    offsets = {View.OTHER: field.diameter / 4}
+    if gradability.disc_found(scene):
+        offsets[View.DISC] = float(np.linalg.norm(found.disc - field.centre))
+    if gradability.check_landmarks(scene) is None or gradability.fovea_found(scene):
+        offsets[View.MACULA] = float(np.linalg.norm(found.fovea - field.centre))
+    return min(offsets, key=offsets.__getitem__)
+
+
 def locate(scene: Scene, kind: Kind) -> Result:
     """A result with the side and the landmarks that can be trusted. It is ungradable if the side is disputed."""
     result = Result(Status.MEASURED, kind=kind, size=scene.photo.size, eye=scene.photo.eye)
+    if kind is Kind.COLOUR:
+        result = replace(result, view=view_of(scene))
     if gradability.disc_found(scene):
         result = replace(result, disc=scene.in_image(scene.landmarks.disc))
     if gradability.check_landmarks(scene) or not (kind is Kind.COLOUR or gradability.fovea_found(scene)):
