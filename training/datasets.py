@@ -22,9 +22,13 @@ _HELD_OUT_ONE_IN = {
     "idrid": 5,
     "idrid-lesions": 5,
     "infants": 4,
+    "mexico": 4,
     "octa-faz": 4,
+    "octa-other": 1,
     "ridb": 1,
 }
+# The last patient of each of `mexico`'s sources. The source gives the label away, so each is scored apart.
+_MEXICO_SOURCES = {"oedema clinic": 1220, "standard": 1350, "unseen camera": 1990, "wide-field": 9999}
 
 
 @dataclass(frozen=True)
@@ -37,12 +41,43 @@ class Sample:
         return f"{self.path.parent.name}/{self.path.stem}"
 
     @property
+    def source(self) -> str:
+        """The camera, as far as the set tells it."""
+        folder = self.path.parent.name
+        if folder != "mexico":
+            return folder
+        return next(f"mexico, {name}" for name, last in _MEXICO_SOURCES.items() if int(self.row["patient"]) <= last)
+
+    @property
+    def lot(self) -> int:
+        """A number drawn once for each patient."""
+        patient = self.row.get("patient") or self.row.get("eye_id", "").split("_")[0] or self.path.stem
+        return zlib.crc32(patient.encode())
+
+    @property
     def held_out(self) -> bool:
         folder = self.path.parent.name
         if folder == "drive":
             return self.row["traced"] == "1" and int(self.path.stem) % 2 == 1
-        patient = self.row.get("patient") or self.row.get("eye_id", "").split("_")[0] or self.path.stem
-        return folder in _HELD_OUT_ONE_IN and zlib.crc32(patient.encode()) % _HELD_OUT_ONE_IN[folder] == 0
+        if self.source == "mexico, unseen camera":
+            return True
+        return folder in _HELD_OUT_ONE_IN and self.lot % _HELD_OUT_ONE_IN[folder] == 0
+
+    @property
+    def for_final_score(self) -> bool:
+        """Held out from the grade too, which is fitted on half of what DeepDRiD holds out from the networks."""
+        return self.held_out and (self.source != "deepdrid" or self.lot % 4 == 0)
+
+    @property
+    def teaches_lesions(self) -> bool:
+        """The other healthy eyes show the grade how often the lesion network errs on an eye that is new to it."""
+        return not self.held_out and (self.source == "deepdrid" or self.lot // 20 % 5 < 3)
+
+    @property
+    def is_healthy(self) -> bool:
+        """Free of retinopathy, in a set that tells."""
+        said = (self.row.get(column) for column in ("grade", "retinopathy", "diagnosis"))
+        return self.source in ("ridb", "chase") or any(word in ("0", "none", "h", "g", "normal") for word in said)
 
     @cached_property
     def field(self) -> Field:

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from pipeline.arrays import Values
+from pipeline.networks.runner import fastest_precision
 from pipeline.networks.segmenter import Design, Segmenter, flatten_illumination
 
 Draw = Callable[[Generator], tuple[Values, ...]]
@@ -25,6 +26,7 @@ def command_line(description: str | None, steps: int) -> argparse.ArgumentParser
     parser.add_argument("data", type=Path, help="the folder that holds the public sets")
     parser.add_argument("out", type=Path, help="the weight file to write; also the checkpoint")
     parser.add_argument("--start", type=Path, help="weights to go on from (default: ImageNet's)")
+    parser.add_argument("--keep-stem", action="store_true", help="leave the first layer as it is, which is quicker")
     parser.add_argument("--steps", type=int, default=steps)
     parser.add_argument("--minutes", type=float, default=float("inf"), help="shorten the schedule to end by then")
     parser.add_argument("--rate", type=float, default=2e-3)
@@ -56,22 +58,32 @@ def _load_imagenet(network: Segmenter) -> None:
             conv.weight.data *= 0.04 / conv.weight.data.std()
 
 
-def _optimisers(network: nn.Module, rate: float) -> tuple[list[torch.optim.Optimizer], Callable[[], None]]:
-    """Muon for the hidden kernels, which halves the steps needed, and AdamW for the rest.
+class _Muon(torch.optim.Optimizer):
+    """Momentum made orthogonal (Jordan 2024). torch's own works in bfloat16, which takes seconds on older CPUs."""
 
-    Muon takes matrices, so it gets views of the kernels; the callable hands their gradients over.
-    """
+    def __init__(self, kernels: list[nn.Parameter], rate: float) -> None:
+        super().__init__(kernels, {"lr": rate})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        rate = self.param_groups[0]["lr"]
+        for kernel in self.param_groups[0]["params"]:
+            momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel)).lerp_(kernel.grad, 0.05)
+            update = kernel.grad.lerp(momentum, 0.95).flatten(1)
+            update /= update.norm() + 1e-7
+            for _ in range(4):
+                gram = update @ update.T
+                update = torch.addmm(
+                    update, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445
+                )
+            kernel.mul_(1 - 0.05 * rate).sub_(update.view(kernel.shape), alpha=0.2 * rate * max(update.shape) ** 0.5)
+
+
+def _optimisers(network: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
+    """Muon for the hidden kernels, which halves the steps needed, and AdamW for the rest."""
     kernels = [p for name, p in network.named_parameters() if p.ndim == 4 and not name.startswith(("stem", "head"))]
     others = [p for p in network.parameters() if all(p is not kernel for kernel in kernels)]
-    matrices = [kernel.data.permute(0, 2, 3, 1).view(len(kernel), -1) for kernel in kernels]
-
-    def share_gradients() -> None:
-        for kernel, matrix in zip(kernels, matrices, strict=True):
-            assert kernel.grad is not None
-            matrix.grad = kernel.grad.permute(0, 2, 3, 1).reshape(matrix.shape)
-
-    muon = torch.optim.Muon(matrices, rate, weight_decay=0.05, ns_steps=4, adjust_lr_fn="match_rms_adamw")
-    return [muon, torch.optim.AdamW(others, rate, weight_decay=0)], share_gradients
+    return [_Muon(kernels, rate), torch.optim.AdamW(others, rate, weight_decay=0)]
 
 
 def save(network: nn.Module, path: Path, steps: int) -> None:
@@ -94,8 +106,10 @@ def train(design: Design, draw: Draw, loss: Callable[..., Tensor], batch: int, a
         network.load_state_dict(load_file(arguments.start))
     else:
         _load_imagenet(network)
+    if arguments.keep_stem:
+        network.stem.requires_grad_(False).eval()
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimisers, share_gradients = _optimisers(network, arguments.rate)
+    optimisers = _optimisers(network, arguments.rate)
     began, step, progress, losses = time.monotonic(), 0, 0.0, []
     while progress < 1:
         for optimiser in optimisers:
@@ -103,13 +117,12 @@ def train(design: Design, draw: Draw, loss: Callable[..., Tensor], batch: int, a
         examples = [draw(rng) for _ in range(batch)]
         views, *targets = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*examples, strict=True))
         flattened = flatten_illumination(views, design)
-        with torch.autocast(device.type, torch.bfloat16):
+        with torch.autocast(device.type, torch.bfloat16, enabled=fastest_precision(device) is not torch.float32):
             maps, classes = network(flattened)
         error = loss(maps.float(), classes.float(), *targets)
         network.zero_grad()
         torch.autograd.backward(error)
         nn.utils.clip_grad_norm_(network.parameters(), 2)
-        share_gradients()
         for optimiser in optimisers:
             optimiser.step()
         losses.append(error.item())
