@@ -17,6 +17,10 @@ def to_json(result: Result) -> dict[str, Any]:
     return {
         "status": result.status,
         "reason": result.reason,
+        "attention": result.attention,
+        "attention_reason": result.attention_reason,
+        "macula_readable": None if result.attention is None else result.macula_readable,
+        **_numbers({"quality": result.quality}),
         "kind": result.kind,
         "eye": result.eye,
         "size": result.size,
@@ -44,7 +48,7 @@ def _arcade(arcade: Arcade) -> dict[str, Any]:
 
 def _retinopathy(retinopathy: Retinopathy) -> dict[str, Any]:
     return {
-        **_numbers({"suspected": retinopathy.suspected, "score": retinopathy.score}),
+        **_numbers({key: getattr(retinopathy, key) for key in ("suspected", "score", "grade", "maculopathy")}),
         "regions": {
             region: _numbers({measure.key: getattr(lesions, measure.key) for measure in LESION_MEASURES})
             for region, lesions in retinopathy.regions.items()

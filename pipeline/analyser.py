@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from pipeline import geometry, kinds
-from pipeline.arcade.clarity import check_clarity
+from pipeline.arcade.clarity import check_clarity, sharpness
 from pipeline.arcade.measure import frame_of, locate, measure_arcade
 from pipeline.arrays import Mask
 from pipeline.field import find_field
@@ -23,6 +23,7 @@ from pipeline.networks.segmenter import ANGIOGRAMS, LANDMARKS, LESIONS, VESSELS
 from pipeline.papers.arcade import PublishedArcade
 from pipeline.photo import Photo
 from pipeline.results import Result
+from pipeline.retinopathy.attention import attend
 from pipeline.retinopathy.evidence import working_view
 from pipeline.retinopathy.measure import Reading, add_retinopathy
 from pipeline.scene import Scene
@@ -101,7 +102,7 @@ class Analyser:
 
         with stage("regions"):
             results |= zip(scenes, self._each(finish, zip(scenes, readings, strict=True)), strict=True)
-        return [replace(results[i], seconds=seconds) for i in range(len(photos))]
+        return [replace(_attended(results[i], maps.get(i)), seconds=seconds) for i in range(len(photos))]
 
     def _each(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         return list(self._pool.map(work, items))
@@ -140,6 +141,19 @@ class Analyser:
             return measure_arcade(scene, located, maps)
         model = self._published.fit(method, scene.photo.pixels, scene.field, scene.photo.size)
         return measure_arcade(scene, located, maps, {method.value: model} if model else {})
+
+
+def _attended(result: Result, maps: VesselMaps | None) -> Result:
+    if result.status is Status.UNSUPPORTED:
+        return result
+    unreadable = None if result.retinopathy else result.reason
+    if result.retinopathy and result.kind is not Kind.OCTA and result.fovea is None:
+        unreadable = "The macula is not in the picture, or cannot be made out."
+    attention, reason = attend(result, unreadable)
+    quality = float(np.clip(sharpness(maps), 0, 1)) if maps else None
+    return replace(
+        result, attention=attention, attention_reason=reason, macula_readable=not unreadable, quality=quality
+    )
 
 
 def _vessels_in(reading: Reading, maps: VesselMaps) -> Mask:

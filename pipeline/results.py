@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from pipeline.arrays import Mask, Points
-from pipeline.terms import Eye, Kind, Region, Status, Vein, View
+from pipeline.terms import Attention, Eye, Kind, Region, Status, Vein, View
 
 ANGLE_RADIUS = 0.75
 """The headline angle is taken on a circle of this many D about the disc's centre."""
@@ -99,8 +99,10 @@ class Lesions:
 @dataclass(frozen=True, eq=False)
 class Retinopathy:
     suspected: bool | None  # a prompt for review; None on OCT angiograms
-    score: float | None
+    score: float | None  # 0 to 1, rising with severity
     regions: Mapping[Region, Lesions]  # every class that was looked for, found or not
+    grade: int | None = None  # colour photos: an estimate on the international scale, 0 to 4
+    maculopathy: bool | None = None  # exudate within a disc diameter of the fovea; None where that cannot be told
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,4 +129,8 @@ class Result:
     single_vein: SingleVein | None = None  # only where there is no `openness`
     vein_hidden: bool = False  # the photo is clear, but something in the eye covers a vein: a retake will not help
     vessels: Vessels | None = None  # colour photos, with or without an angle
+    attention: Attention | None = None  # None only where the picture is unsupported, or its analysis failed
+    attention_reason: str | None = None  # the evidence, in a sentence
+    macula_readable: bool = False  # and at a size that could have shown disease
+    quality: float | None = None  # of a colour photo, 0 to 1
     seconds: Mapping[str, float] = field(default_factory=dict)  # by stage

@@ -36,6 +36,15 @@ class Vein(StrEnum):
     INFERIOR = "inferior"
 
 
+class Attention(StrEnum):
+    """How soon a person should look, the most pressing first."""
+
+    URGENT = "urgent"
+    REVIEW = "review"
+    RETAKE = "retake"
+    NONE = "none"
+
+
 class Region(StrEnum):
     MICROANEURYSM = "microaneurysm"
     HAEMORRHAGE = "haemorrhage"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from daemon.measures import ANGLE, REGION_NAMES
+from pipeline.terms import Attention
 
 _WIDEST_NAME = 60
 
@@ -14,26 +15,29 @@ class Table:
         self._width = min(_WIDEST_NAME, max(len("File"), *(len(str(file)) for file in files)))
 
     def heading(self) -> str:
-        return self._cells("File", "Status", "Kind", "Eye", "Angle", "Review", "Notes")
+        return self._cells("File", "Status", "Kind", "Eye", "Angle", "Grade", "Attention", "Notes")
 
     def row(self, line: dict[str, Any]) -> str:
-        retinopathy = line["retinopathy"] or {"suspected": None, "regions": {}}
+        retinopathy = line["retinopathy"] or {"grade": None, "regions": {}}
         return self._cells(
             "".join(letter if letter.isprintable() else "?" for letter in line["file"]),
             line["status"],
             line["kind"] or "-",
             line["eye"] or "-",
             ANGLE.format(line["openness"]["angle_deg"]) if line["openness"] else "-",
-            {True: "yes", False: "no", None: "-"}[retinopathy["suspected"]],
+            "-" if retinopathy["grade"] is None else str(retinopathy["grade"]),
+            line["attention"] or "-",
             " ".join(_notes(line, retinopathy["regions"])),
         )
 
-    def _cells(self, file: str, status: str, kind: str, eye: str, angle: str, review: str, notes: str) -> str:
-        return f"{file:{self._width}}  {status:11}  {kind:6}  {eye:3}  {angle:>6}  {review:6}  {notes}".rstrip()
+    def _cells(self, *cells: str) -> str:
+        return "{:{width}}  {:11}  {:6}  {:3}  {:>6}  {:5}  {:9}  {}".format(*cells, width=self._width).rstrip()
 
 
 def _notes(line: dict[str, Any], regions: dict[Any, Any]) -> list[str]:
+    raised = line["attention"] not in (None, Attention.NONE)
     notes = [
+        raised and line["attention_reason"] != line["reason"] and line["attention_reason"],
         line["reason"],
         line["frame"] and f"Frame {line['frame']}.",
         line["openness"] and line["fovea_estimated"] and "Fovea estimated.",

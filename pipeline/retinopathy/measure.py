@@ -11,6 +11,7 @@ from pipeline.arrays import Affine, Map, Mask, Pixels, Points, Values
 from pipeline.papers.region_growing import outline_as_published
 from pipeline.results import Result, Retinopathy
 from pipeline.retinopathy import evidence, screening
+from pipeline.retinopathy.attention import SUSPECTED_FROM, grade_of
 from pipeline.retinopathy.growth import grow_regions
 from pipeline.retinopathy.outlines import Ruler, outline
 from pipeline.scene import Scene
@@ -74,7 +75,12 @@ def add_retinopathy(result: Result, reading: Reading, options: Options, vessels:
     fovea = result.fovea if gradability.fovea_found(scene) else None
     ruler = Ruler(scene.view_to_image(reading.to_view), scene.photo.size, field_area, spacing, result.disc, fovea)
     regions = {region: outline(region, mask, ruler) for region, mask in masks.items()}
-    return replace(result, retinopathy=Retinopathy(None if score is None else score >= 0.5, score, regions))
+    found = Retinopathy(None if score is None else score >= SUSPECTED_FROM, score, regions)
+    if kind is Kind.COLOUR and score is not None:
+        nearest = regions[Region.HARD_EXUDATE].fovea_distance_d
+        maculopathy = None if fovea is None else bool(found.suspected and nearest is not None and nearest < 0.4)
+        found = replace(found, grade=grade_of(score), maculopathy=maculopathy)
+    return replace(result, retinopathy=found)
 
 
 def _as_published(reading: Reading, options: Options, vessels: Mask | None) -> dict[Region, Mask]:
