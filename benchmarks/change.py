@@ -10,7 +10,7 @@ import simplejpeg
 
 from benchmarks.samples import share
 from benchmarks.timing.pictures import as_visit
-from daemon.analysis import analyse_files
+from daemon.analysis.files import analyse_files
 from daemon.demo.child import Child, running_daemon
 from daemon.demo.pacs import Pacs
 from daemon.demo.warp import narrow

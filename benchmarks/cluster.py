@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 import psutil
 from pydicom.uid import JPEGBaseline8Bit
 
-from db import reprocessing
-from db.models import Result
+from db.models import StoredResult
+from db.queues import reprocessing
 from db.terms import Priority
 from tests.support.certificates import Authority
 from tests.support.cluster import DaskCluster
@@ -49,7 +49,7 @@ def main() -> None:
             idle, idle_seconds = _spent(processes, lambda: time.sleep(IDLE_SECONDS))
             reprocessing.queue(daemon.database, reprocessing.Selection(), Priority.BACKLOG)
             busy, seconds = _spent(processes, lambda: daemon.wait_idle(180 + 10 * count))
-            assert daemon.count(Result, Result.status == "measured") == 2 * count
+            assert daemon.count(StoredResult, StoredResult.status == "measured") == 2 * count
             memory = processes["daemon"].memory_info().rss
     print(f"{count} photos of {len(photos[0].PixelData) / 1e6:.1f} MB; the daemon holds {memory / 1e6:.0f} MB.\n")
     print("| Process | Processor ms an image | Images in 8 hours on one core |\n|---|---|---|")

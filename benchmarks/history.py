@@ -17,11 +17,11 @@ from sqlalchemy import func, select
 from benchmarks.receipt import push, write_files
 from benchmarks.timing.archive import CLINIC_RESULTS, LONGEST_HISTORY, copy_of, fill
 from benchmarks.timing.meters import seconds, show
-from daemon.cli.patients import find_patient
-from daemon.database import open_database
+from daemon.cli.lookup import find_patient
+from daemon.runtime.database import open_database
 from daemon.settings import load_settings
-from daemon.trends.records import read_trend
-from db.models import Image, Patient, Result
+from daemon.trends.trend import read_trend
+from db.models import Image, Patient, StoredResult
 from tests.support.daemon import Daemon
 from tests.support.photos import photo_file, retina
 from tests.support.postgres import Postgres
@@ -118,7 +118,7 @@ def measure(folder: Path, database_url: str | None, results: int) -> None:
         if is_empty:
             fill(database, results)
         with database.read() as session:
-            stored, people = (session.scalar(select(func.count(each.id))) for each in (Result, Patient))
+            stored, people = (session.scalar(select(func.count(each.id))) for each in (StoredResult, Patient))
     print(f"{'PostgreSQL' if database_url else 'SQLite'}: {stored:,} results of {people:,} patients", flush=True)
     patients = longest_histories(results)
     with (

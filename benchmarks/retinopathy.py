@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.overlap import Overlap
 from benchmarks.samples import Bench, share
-from daemon.decoding.files import decode
+from daemon.analysis.decoding.files import decode
 from pipeline import geometry
 from pipeline.arrays import Mask
 from pipeline.results import Result

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from daemon.analysis import analyse_files
+from daemon.analysis.files import analyse_files
 from pipeline import geometry
 from pipeline.analyser import Analyser
 from pipeline.arrays import Pixels

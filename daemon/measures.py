@@ -1,4 +1,4 @@
-"""The name, unit and definition of every measure, as reports, commands and the web page give them."""
+"""Every measure, declared once. Its column, JSON, SR item and row in the docs follow, or are tested against this."""
 
 from dataclasses import dataclass
 
@@ -7,28 +7,34 @@ from pipeline.terms import Eye, Kind, Region
 DISCLAIMER = "fundusd measures; it does not diagnose, and it is not a certified medical device."
 FOVEA_ESTIMATED = "The fovea cannot be seen: its place is estimated from the course of the vessels."
 UNIT_D = "D is the distance from the centre of the optic disc to the fovea."
+PRIVATE_SCHEME = "99FUNDUSD"
 
 
 @dataclass(frozen=True)
 class Measure:
     key: str  # the field of the result, which is also its name in JSON and SQL
+    code: str  # its DICOM code's value, of 16 characters at most; reports are read by it, so it never changes
     name: str
     unit: str  # as printed; empty for a plain number
     definition: str
     digits: int = 1
+    scheme: str = PRIVATE_SCHEME
 
     def format(self, value: float) -> str:
         return f"{value:.{self.digits}f}{self.unit if self.unit in ('', '°') else ' ' + self.unit}"
 
 
-def _each_vein(key: str, name: str, unit: str, definition: str, digits: int) -> tuple[Measure, ...]:
+def _each_vein(key: str, code: str, name: str, unit: str, definition: str, digits: int) -> tuple[Measure, ...]:
     return tuple(
-        Measure(f"{half}_{key}", f"{half.capitalize()} {name}", unit, definition.format(half), digits)
+        Measure(
+            f"{half}_{key}", f"{half[:3]}_{code}", f"{half.capitalize()} {name}", unit, definition.format(half), digits
+        )
         for half in ("superior", "inferior")
     )
 
 
 ANGLE = Measure(
+    "angle_deg",
     "angle_deg",
     "Arcade angle",
     "°",
@@ -37,32 +43,44 @@ ANGLE = Measure(
 )
 OPENNESS = (
     ANGLE,
-    *_each_vein("angle_deg", "half-angle", "°", "The arcade angle's {} part, from the disc-fovea axis.", 1),
+    *_each_vein(
+        "angle_deg", "angle_deg", "half-angle", "°", "The arcade angle's {} part, from the disc-fovea axis.", 1
+    ),
     Measure(
         "fovea_line_angle_deg",
+        "fovea_line_angle",
         "Fovea-line angle",
         "°",
         "The angle at the disc's centre between the points where the veins cross the line through the fovea"
         " that is perpendicular to the disc-fovea axis.",
     ),
-    Measure("artery_angle_deg", "Artery angle", "°", "As the arcade angle, on the temporal arteries."),
+    Measure(
+        "artery_angle_deg", "artery_angle_deg", "Artery angle", "°", "As the arcade angle, on the temporal arteries."
+    ),
     Measure(
         "parabola_openness",
+        "parabola",
         "Parabola openness",
         "",
         "a / D, for the parabola y^2 = 4ax about the disc that best fits both veins.",
         3,
     ),
-    *_each_vein("parabola_openness", "parabola openness", "", "a / D, for the parabola of the {} vein alone.", 3),
-    Measure("area_d2", "Arcade area", "D²", "The area between the two veins from the disc to the fovea line.", 3),
+    *_each_vein(
+        "parabola_openness", "parabola", "parabola openness", "", "a / D, for the parabola of the {} vein alone.", 3
+    ),
+    Measure(
+        "area_d2", "area_d2", "Arcade area", "D²", "The area between the two veins from the disc to the fovea line.", 3
+    ),
     Measure(
         "slope_variation_deg",
+        "slope_variation",
         "Slope variation",
         "°",
         "The total turning of the fitted curve, between its two crossings of the fovea line.",
     ),
-    *_each_vein("width_d", "vein width", "D", "The typical width of the {} temporal vein.", 4),
+    *_each_vein("width_d", "width_d", "vein width", "D", "The typical width of the {} temporal vein.", 4),
     *_each_vein(
+        "tortuosity",
         "tortuosity",
         "vein tortuosity",
         "",
@@ -71,17 +89,57 @@ OPENNESS = (
     ),
 )
 LESION_MEASURES = (
-    Measure("count", "Count", "", "The number of separate regions.", 0),
-    Measure("area_px", "Area in pixels", "px", "Their total area in the image as it came.", 0),
-    Measure("field_share", "Share of the field", "", "Their area over that of the camera's field.", 5),
-    Measure("area_mm2", "Area", "mm²", "Their area, by the header's nominal pixel spacing.", 3),
-    Measure("fovea_distance_d", "Relative distance to the fovea", "D", "From the fovea to the nearest region.", 2),
-    Measure("fovea_distance_mm", "Distance to the fovea", "mm", "The same, by the nominal pixel spacing.", 2),
-    Measure("perimeter_px", "Perimeter in pixels", "px", "The length of the outline.", 0),
-    Measure("perimeter_mm", "Perimeter", "mm", "The same, by the nominal pixel spacing.", 2),
-    Measure("circularity", "Circularity", "", "4 pi area / perimeter^2: 1 for a circle.", 2),
+    Measure("count", "count", "Count", "", "The number of separate regions.", 0),
+    Measure("area_px", "area_px", "Area in pixels", "px", "Their total area in the image as it came.", 0),
+    Measure("field_share", "field_share", "Share of the field", "", "Their area over that of the camera's field.", 5),
+    Measure("area_mm2", "42798000", "Area", "mm²", "Their area, by the header's nominal pixel spacing.", 3, "SCT"),
+    Measure(
+        "fovea_distance_d",
+        "fovea_distance_d",
+        "Relative distance to the fovea",
+        "D",
+        "From the fovea to the nearest region.",
+        2,
+    ),
+    Measure(
+        "fovea_distance_mm",
+        "fovea_distance",
+        "Distance to the fovea",
+        "mm",
+        "The same, by the nominal pixel spacing.",
+        2,
+    ),
+    Measure("perimeter_px", "perimeter_px", "Perimeter in pixels", "px", "The length of the outline.", 0),
+    Measure("perimeter_mm", "perimeter_mm", "Perimeter", "mm", "The same, by the nominal pixel spacing.", 2),
+    Measure("circularity", "circularity", "Circularity", "", "4 pi area / perimeter^2: 1 for a circle.", 2),
 )
-SCORE = Measure("score", "Retinopathy score", "", "From 0 to 1: how strongly the picture suggests retinopathy.", 2)
+SCORE = Measure(
+    "score", "score", "Retinopathy score", "", "From 0 to 1: how strongly the picture suggests retinopathy.", 2
+)
+CHANGE_MEASURES = (
+    Measure("previous_deg", "previous_deg", "Previous arcade angle", "°", "At the eye's last comparable visit."),
+    Measure(
+        "change_deg", "change_deg", "Change from previous visit", "°", "This angle less that one: negative is narrower."
+    ),
+    Measure("baseline_deg", "baseline_deg", "Baseline arcade angle", "°", "At the eye's first comparable visit."),
+    Measure(
+        "total_change_deg",
+        "total_change_deg",
+        "Change from baseline",
+        "°",
+        "This angle less that one: negative is narrower.",
+    ),
+    Measure("slope", "slope", "Slope per year", "°/year", "Of the line fitted through the comparable visits."),
+    Measure("slope_low", "slope_low", "Slope, lower limit", "°/year", "Of its 95 % interval."),
+    Measure("slope_high", "slope_high", "Slope, upper limit", "°/year", "Of its 95 % interval."),
+    Measure(
+        "threshold_deg",
+        "threshold_deg",
+        "Threshold of change",
+        "°",
+        "Smaller changes also occur between same-day repeats.",
+    ),
+)
 
 EYE_NAMES = {Eye.LEFT: "Left eye", Eye.RIGHT: "Right eye"}
 KIND_NAMES = {

@@ -1,4 +1,4 @@
-"""The daemon: the engine, with a DICOM listener and a web server in front."""
+"""The daemon: the stages, with a DICOM listener and a web server in front."""
 
 import atexit
 import gc
@@ -9,24 +9,24 @@ import signal
 from contextlib import ExitStack, suppress
 from typing import NoReturn
 
-from daemon import nightly
-from daemon.chores import Chore
-from daemon.database import open_database
-from daemon.dicom.commitment import Commitments
-from daemon.dicom.listener import Listener
-from daemon.engine import Engine
-from daemon.heap import give_back_freed_memory
-from daemon.history.priors import NO_SOURCE, Fetcher
-from daemon.intake import Intake
-from daemon.lock import AlreadyRunning
-from daemon.logs import start_logging
+from daemon.dimse.commitment import Commitments
+from daemon.dimse.fetcher import NO_SOURCE, Fetcher
+from daemon.dimse.storage_scp import Listener
+from daemon.ingest.intake import Intake
+from daemon.jobs import nightly
+from daemon.jobs.scheduler import Job
+from daemon.jobs.stages import Stages
+from daemon.runtime.database import open_database
+from daemon.runtime.heap import give_back_freed_memory
+from daemon.runtime.lock import AlreadyRunning
+from daemon.runtime.logs import start_logging
 from daemon.settings import Settings
 from daemon.web.access import directions
 from daemon.web.app import create_app
 from daemon.web.server import WebServer
 from daemon.workers.tasks import Toolkit
-from db import priors
 from db.clock import now
+from db.queues import priors
 
 log = logging.getLogger(__name__)
 
@@ -37,50 +37,49 @@ class Service:
     def __init__(self, settings: Settings, toolkit: Toolkit) -> None:
         self.settings = settings
         self.database = open_database(settings, create=True)
-        self.engine = Engine(settings, self.database, toolkit, lambda: nightly.is_night(settings, now()))
-        self.chores = self.engine.site.chores
+        self.stages = Stages(settings, self.database, toolkit, lambda: nightly.is_night(settings, now()))
+        self.scheduler = self.stages.context.scheduler
         self.intake = Intake(settings, self.database)
         self._fetcher = self._plan_fetching()
         self._evicted: queue.Queue[AlreadyRunning] = queue.Queue()
 
     def run(self) -> NoReturn:
         """Until KeyboardInterrupt. Images are accepted while the workers are still warming up."""
-        settings, site = self.settings, self.engine.site
-        with self.engine, ExitStack() as front:
-            app = create_app(settings, self.database, site.monitor, self.engine.analysts.fingerprint)
+        settings, context = self.settings, self.stages.context
+        with self.stages, ExitStack() as front:
+            app = create_app(settings, self.database, context.monitor, self.stages.analysis.fingerprint)
             front.enter_context(WebServer(settings, app))
-            listener = Listener(site, self.intake, Commitments(site), self._on_arrival)
+            listener = Listener(context, self.intake, Commitments(context), self._on_arrival)
             front.enter_context(listener)
-            self.chores.add_at("Nightly reprocessing", self._queue_stale, nightly.trigger(settings))
-            self.chores.add("The instance lock", self._keep_lock, every_seconds=5)
+            self.scheduler.add_at("Nightly reprocessing", self._queue_stale, nightly.trigger(settings))
+            self.scheduler.add("The instance lock", self._keep_lock, every_seconds=5)
             gc.freeze()  # pynetdicom forces collections, which need not walk every imported module
             listener.start()
             log.info("%s", directions(settings))
             if not settings.destinations:
                 log.info("No destination is set: results are stored, and no report is sent")
-            self.engine.start()
+            self.stages.start()
             raise self._evicted.get()
 
     def _on_arrival(self) -> None:
-        self.engine.analysts.rush.note_arrival()
-        self.engine.wake()
+        self.stages.wake()
         if self._fetcher:
             self._fetcher.wake()
 
-    def _plan_fetching(self) -> Chore | None:
+    def _plan_fetching(self) -> Job | None:
         if source := self.settings.query_source:
-            fetcher = Fetcher(self.engine.site, source, self.intake, self.engine.wake)
-            return self.chores.add("Fetching earlier images", fetcher.fetch_due)
+            fetcher = Fetcher(self.stages.context, source, self.intake, self.stages.wake)
+            return self.scheduler.add("Fetching earlier images", fetcher.fetch_due)
         with self.database.write() as session:  # or their reports would wait for nothing
             priors.set_aside_all(session, NO_SOURCE)
         return None
 
     def _queue_stale(self) -> None:
-        nightly.queue_stale(self.settings, self.database, self.engine.analysts.fingerprint, now())
+        nightly.queue_stale(self.settings, self.database, self.stages.analysis.fingerprint, now())
 
     def _keep_lock(self) -> None:
         try:
-            self.engine.lock.renew()
+            self.stages.lock.renew()
         except AlreadyRunning as error:
             self._evicted.put(error)
 

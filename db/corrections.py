@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from sqlalchemy import delete, exists, func, or_, select, update
 from sqlalchemy.orm import Session
 
-from db import audit, eyes
-from db.models import Eye, Image, Patient, Study
+from db import audit
+from db.history import eyes
+from db.models import EyeHistory, Image, Patient, Study
 from db.names import searchable
 from db.terms import Action
 
@@ -27,7 +28,7 @@ def merge(session: Session, duplicate: Patient, kept: Patient, actor: str) -> in
     """The duplicate's row stays, so that later images under its ID follow. Returns how many images moved."""
     moving = update(Image).where(Image.patient_id == duplicate.id).values(patient_id=kept.id)
     moved = session.connection().execute(moving).rowcount
-    session.execute(delete(Eye).where(Eye.patient_id == duplicate.id))
+    session.execute(delete(EyeHistory).where(EyeHistory.patient_id == duplicate.id))
     aliases = or_(Patient.id == duplicate.id, Patient.merged_into_id == duplicate.id)
     session.execute(update(Patient).where(aliases).values(merged_into_id=kept.id))
     kept.name, kept.birth_date = kept.name or duplicate.name, kept.birth_date or duplicate.birth_date

@@ -8,11 +8,12 @@ from typing import Any
 from sqlalchemy import Connection, Insert, bindparam, insert, null, select, update
 from sqlalchemy.orm import Session
 
-from db import audit, priors, reports
+from db import audit
 from db.clock import now
-from db.models import Image, Output, Patient, Result, Run, Study
+from db.models import IS_CURRENT, Image, Output, Patient, Run, StoredResult, Study
 from db.names import searchable
 from db.patients import survivor
+from db.queues import priors, reports
 from db.terms import Action, Origin, Priority
 
 PRIORITIES = {Origin.PUSHED: Priority.LIVE, Origin.FETCHED: Priority.PRIOR, Origin.IMPORTED: Priority.BACKLOG}
@@ -137,7 +138,7 @@ def _report_after_all(session: Session, image_id: int, priority: Priority) -> No
     if image.wants_report or image.skip_reason:
         return
     image.wants_report = True
-    result = session.scalar(select(Result).where(Result.image_id == image_id, Result.superseded_at.is_(None)))
+    result = session.scalar(select(StoredResult).where(StoredResult.image_id == image_id, IS_CURRENT))
     run = session.scalar(select(Run).where(Run.image_id == image_id, Run.finished_at.is_(None)))
     if run:
         run.priority = min(run.priority, priority)

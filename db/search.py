@@ -7,7 +7,7 @@ from enum import StrEnum
 from sqlalchemy import ColumnElement, TextClause, func, or_, select, text, true
 from sqlalchemy.orm import Session, joinedload
 
-from db.models import Eye, Patient
+from db.models import EyeHistory, Patient
 from db.models.trends import FLAGGED
 from db.names import spellings
 from db.patients import with_identifier
@@ -26,9 +26,9 @@ class Concern(StrEnum):
 
 _CONCERNS: dict[Concern | None, ColumnElement[bool] | TextClause] = {
     None: text(FLAGGED),
-    Concern.NARROWED: Eye.change == Change.NARROWED,
-    Concern.SUSPECTED: Eye.suspected == true(),
-    Concern.MISMATCH: Eye.mismatch == true(),
+    Concern.NARROWED: EyeHistory.change == Change.NARROWED,
+    Concern.SUSPECTED: EyeHistory.suspected == true(),
+    Concern.MISMATCH: EyeHistory.mismatch == true(),
 }
 
 
@@ -56,25 +56,25 @@ def _is_unmerged() -> ColumnElement[bool]:
     return func.coalesce(Patient.merged_into_id, 0) == 0
 
 
-def eyes_by_patient(session: Session, patient_ids: Collection[int]) -> dict[int, list[Eye]]:
+def eyes_by_patient(session: Session, patient_ids: Collection[int]) -> dict[int, list[EyeHistory]]:
     found = defaultdict(list)
-    query = select(Eye).where(Eye.patient_id.in_(patient_ids), Eye.visit_count > 0)
-    for eye in session.scalars(query.order_by(Eye.side.desc())):
+    query = select(EyeHistory).where(EyeHistory.patient_id.in_(patient_ids), EyeHistory.visit_count > 0)
+    for eye in session.scalars(query.order_by(EyeHistory.side.desc())):
         found[eye.patient_id].append(eye)
     return found
 
 
 def count_flagged(session: Session, concern: Concern | None, *conditions: ColumnElement[bool]) -> int:
-    return session.scalar(select(func.count()).select_from(Eye).where(_CONCERNS[concern], *conditions)) or 0
+    return session.scalar(select(func.count()).select_from(EyeHistory).where(_CONCERNS[concern], *conditions)) or 0
 
 
-def worklist(session: Session, concern: Concern | None, offset: int, limit: int) -> Sequence[Eye]:
+def worklist(session: Session, concern: Concern | None, offset: int, limit: int) -> Sequence[EyeHistory]:
     """By last visit, the latest first. Undated eyes are read apart, because the two databases sort them differently."""
-    flagged, dated = select(Eye.id).where(_CONCERNS[concern]), Eye.last_visit_on.is_not(None)
-    latest_first = flagged.order_by(Eye.last_visit_on.desc(), Eye.id.desc())
+    flagged, dated = select(EyeHistory.id).where(_CONCERNS[concern]), EyeHistory.last_visit_on.is_not(None)
+    latest_first = flagged.order_by(EyeHistory.last_visit_on.desc(), EyeHistory.id.desc())
     ids = list(session.scalars(latest_first.where(dated).offset(offset).limit(limit)))
     if len(ids) < limit:
         rest = 0 if ids else max(0, offset - count_flagged(session, concern, dated))
         ids += session.scalars(latest_first.where(~dated).offset(rest).limit(limit - len(ids)))
-    eyes = session.scalars(select(Eye).where(Eye.id.in_(ids)).options(joinedload(Eye.patient)))
+    eyes = session.scalars(select(EyeHistory).where(EyeHistory.id.in_(ids)).options(joinedload(EyeHistory.patient)))
     return sorted(eyes, key=lambda eye: ids.index(eye.id))

@@ -1,4 +1,4 @@
-"""Names the exact pipeline behind a result."""
+"""Names the pipeline behind a result."""
 
 import hashlib
 from functools import cache
@@ -6,12 +6,16 @@ from pathlib import Path
 
 from pipeline.terms import Options
 
+METHOD_VERSION = 2
+"""Raise it with any change that moves a file's results, in decoding and in reading headers too: sites then reprocess
+their archives. tests/integration/test_reference.py fails where that was forgotten."""
+
+DEFAULT_OPTIONS = Options()
+
 
 @cache
-def fingerprint(options: Options) -> str:
-    """A hash of the code, the weights and the options: nobody has to remember to raise a version."""
-    root = Path(__file__).parent
-    digest = hashlib.sha256(repr(options).encode())
-    for path in sorted([*root.rglob("*.py"), *root.rglob("*.safetensors")]):
+def fingerprint(options: Options = DEFAULT_OPTIONS) -> str:
+    digest = hashlib.sha256(f"{METHOD_VERSION} {options!r}".encode())
+    for path in sorted((Path(__file__).parent / "weights").iterdir()):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]

@@ -1,6 +1,6 @@
 import pytest
 
-from daemon.database import open_database
+from daemon.runtime.database import open_database
 from daemon.settings import load_settings
 from tests.support.postgres import Postgres
 

@@ -23,11 +23,11 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Session
 
-from db import reports
 from db.clock import now
 from db.database import Database
-from db.models import Base, Delivery, Detail, Output, Patient, Report, Result
+from db.models import Base, Delivery, Detail, Output, Patient, Report, StoredResult
 from db.names import searchable
+from db.queues import reports
 from db.terms import State
 from pipeline.results import Retinopathy
 from tests.support.histories import add_photo
@@ -92,7 +92,9 @@ def _record_clinic(database: Database) -> None:
         session.flush()
         session.execute(update(Delivery).values(state=State.DONE, finished_at=now()))
         # One in fifty is of the last day: 20,000 of a million, a very busy day.
-        session.execute(update(Result).where(Result.id % 50 != 0).values(created_at=now() - timedelta(days=30)))
+        session.execute(
+            update(StoredResult).where(StoredResult.id % 50 != 0).values(created_at=now() - timedelta(days=30))
+        )
 
 
 def _copy_patients(session: Session, copies: int) -> None:

@@ -7,7 +7,7 @@ from unittest.mock import patch
 
 from benchmarks.timing.meters import Setting, show
 from benchmarks.timing.pictures import ANGIOGRAM, SMALL, pictures
-from daemon.analysis import analyse_files
+from daemon.analysis.files import analyse_files
 from pipeline.analyser import Analyser
 from pipeline.terms import Method, Options
 

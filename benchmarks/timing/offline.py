@@ -6,7 +6,7 @@ from collections import Counter
 
 from benchmarks.timing.meters import Setting, show, time_analyze
 from benchmarks.timing.pictures import ANGIOGRAM, LARGE, SMALL, pictures, write_files
-from daemon.analysis import analyse_files
+from daemon.analysis.files import analyse_files
 from pipeline.analyser import Analyser
 from pipeline.terms import Options
 

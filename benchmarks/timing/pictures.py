@@ -11,7 +11,7 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.encaps import encapsulate
 
-from daemon.decoding import jpeg
+from daemon.analysis.decoding import jpeg
 from daemon.demo.photos import wrap
 from pipeline import geometry
 from training.datasets import held_out_part

@@ -15,7 +15,7 @@ from daemon.cli.retry import retry
 from daemon.cli.serve import serve
 from daemon.cli.status import status
 from daemon.cli.trend import trend
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 
 app = typer.Typer(
     name="fundusd",

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 from pipeline.terms import GrowthRule, Method, Options, Status
 
 
@@ -37,11 +37,11 @@ def analyze(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
+    from daemon.cli.offline.inputs import find_files
+    from daemon.cli.offline.outputs import output_stems
+    from daemon.cli.offline.running import InputFile, run
+    from daemon.cli.offline.table import Table
     from daemon.measures import DISCLAIMER
-    from daemon.offline.inputs import find_files
-    from daemon.offline.outputs import output_stems
-    from daemon.offline.running import Job, run
-    from daemon.offline.table import Table
 
     files = find_files(paths)
     if not files:
@@ -49,7 +49,7 @@ def analyze(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     stems = output_stems(files, out) if out else [None] * len(files)
-    lines = run([Job(*each) for each in zip(files, stems, strict=True)], options, device)
+    lines = run([InputFile(*each) for each in zip(files, stems, strict=True)], options, device)
 
     table, console, tally = Table(files), Console(stderr=True, soft_wrap=True), Counter[Status]()
     if not as_json:

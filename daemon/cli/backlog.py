@@ -8,13 +8,13 @@ from rich.progress import MofNCompleteColumn, Progress
 from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
-from daemon.lock import AlreadyRunning, is_running
-from daemon.logs import start_logging
-from daemon.problem import Problem
+from daemon.exceptions import Problem
+from daemon.runtime.lock import AlreadyRunning, is_running
+from daemon.runtime.logs import start_logging
 from daemon.settings import Settings
-from db import runs
 from db.database import Database
-from db.models import Delivery, Eye, Report, Run
+from db.models import Delivery, EyeHistory, Report, Run
+from db.queues import runs
 from db.terms import Priority, State
 
 LOOK_SECONDS = 0.25
@@ -37,20 +37,20 @@ def work_off(settings: Settings, database: Database) -> None:
                     break
             if not working and not is_running(settings, database):
                 with suppress(AlreadyRunning):
-                    _start_engine(settings, database, stack)
+                    _start_stages(settings, database, stack)
                     working = True
             time.sleep(LOOK_SECONDS)
     if aside > 0:
         raise Problem(f"{aside:,} of {total:,} images could not be analysed: `fundusd status` says why")
 
 
-def _start_engine(settings: Settings, database: Database, stack: ExitStack) -> None:
-    from daemon.engine import Engine
+def _start_stages(settings: Settings, database: Database, stack: ExitStack) -> None:
+    from daemon.jobs.stages import Stages
     from daemon.workers.tasks import Toolkit
 
     quiet = settings.model_copy(update={"log_level": "warning"})
     start_logging(quiet.log_level)
-    stack.enter_context(Engine(quiet, database, Toolkit(), is_night=lambda: False)).start()
+    stack.enter_context(Stages(quiet, database, Toolkit(), is_night=lambda: False)).start()
 
 
 def _set_aside(session: Session) -> int:
@@ -59,7 +59,7 @@ def _set_aside(session: Session) -> int:
 
 def _has_loose_ends(session: Session, settings: Settings) -> bool:
     """Eyes to compare, and reports not yet tried. A PACS that is down is the daemon's to wait for."""
-    ends = [exists().where(Eye.outdated)]
+    ends = [exists().where(EyeHistory.outdated)]
     if titles := [peer.ae_title for peer in settings.destinations]:
         untried = Delivery.state == State.PENDING, Delivery.failures == 0, Delivery.destination.in_(titles)
         ends += [exists().where(Report.state == State.PENDING), exists().where(*untried)]

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from daemon.cli.options import Config, DatabaseUrl, DataDir
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 
 
 def import_archive(
@@ -26,9 +26,9 @@ def import_archive(
     from rich.progress import MofNCompleteColumn, Progress
 
     from daemon.cli.backlog import work_off
-    from daemon.database import open_database
-    from daemon.history.archive import files_in
-    from daemon.history.importing import Fate, Importer
+    from daemon.ingest.folders import files_in
+    from daemon.ingest.importer import Importer, ImportOutcome
+    from daemon.runtime.database import open_database
     from daemon.settings import load_settings
 
     if missing := [path for path in paths if not path.exists()]:
@@ -47,13 +47,13 @@ def import_archive(
             files.sort(key=times.__getitem__)
         for path in progress.track(files, description="Storing"):
             importer.take(path)
-    fates = importer.fates
-    for fate in filter(fates.get, Fate):
-        print(f"{fates[fate]:>9,} {fate.value}", flush=True)
-    if not fates[Fate.NEW] + fates[Fate.KNOWN]:
+    counts = importer.counts
+    for outcome in filter(counts.get, ImportOutcome):
+        print(f"{counts[outcome]:>9,} {outcome.value}", flush=True)
+    if not counts[ImportOutcome.NEW] + counts[ImportOutcome.KNOWN]:
         raise Problem("There is no retinal DICOM picture to import")
     if wait:
         work_off(settings, database)
     print(f"Images: {', '.join(f'{count:,} {what}' for what, count in sorted(importer.outcomes().items()))}.")
-    if fates[Fate.UNREADABLE]:
-        raise Problem(f"The import is incomplete: {fates[Fate.UNREADABLE]:,} could not be read")
+    if counts[ImportOutcome.UNREADABLE]:
+        raise Problem(f"The import is incomplete: {counts[ImportOutcome.UNREADABLE]:,} could not be read")

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from daemon.cli.options import Config, DatabaseUrl, DataDir, Issuer
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -32,9 +32,9 @@ def merge(
     config: Config = None,
 ) -> None:
     """Make one history of two that are the same person's."""
-    from daemon.cli.patients import find_patient
-    from daemon.comparing import refresh_outdated
-    from daemon.database import open_database
+    from daemon.cli.lookup import find_patient
+    from daemon.jobs.compare import refresh_outdated
+    from daemon.runtime.database import open_database
     from daemon.settings import load_settings
     from db import corrections
 
@@ -68,11 +68,11 @@ def erase(
     config: Config = None,
 ) -> None:
     """Delete a patient's images, results and reports from fundusd."""
-    from daemon.cli.patients import find_patient
-    from daemon.database import open_database
-    from daemon.history import erasing
+    from daemon.cli.lookup import find_patient
+    from daemon.review.erase import erase_patient
+    from daemon.runtime.database import open_database
+    from daemon.runtime.store import Store
     from daemon.settings import load_settings
-    from daemon.store import Store
 
     settings = load_settings(config, data_dir=data_dir, database_url=database_url)
     database = open_database(settings)
@@ -80,7 +80,7 @@ def erase(
         found = find_patient(session, patient_id, issuer)
         question = f"Erase {_describe(session, found)}?"
     _confirm(question, yes)
-    erased = erasing.erase(database, Store(settings), found.id, getpass.getuser())
+    erased = erase_patient(database, Store(settings), found.id, getpass.getuser())
     print(f"Erased: {_images(erased)}, with their results and reports. Copies in the PACS and in backups remain.")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from daemon.cli.options import Config, DatabaseUrl, DataDir, Issuer
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 
 DAY = ["%Y-%m-%d", "%Y%m%d"]
 
@@ -28,12 +28,13 @@ def reprocess(
     import getpass
 
     from daemon.cli.backlog import work_off
-    from daemon.cli.patients import find_patient
-    from daemon.database import open_database
-    from daemon.fingerprint import fingerprint
+    from daemon.cli.lookup import find_patient
+    from daemon.runtime.database import open_database
     from daemon.settings import load_settings
-    from db import audit, reprocessing
+    from db import audit
+    from db.queues import reprocessing
     from db.terms import Action, Priority
+    from pipeline.fingerprint import fingerprint
 
     if everything == bool(patient or since or until):
         raise Problem("Choose images with --patient, --since and --until, or else with --all")

@@ -16,10 +16,11 @@ def retry(
     """Try now whatever is set aside or waiting after a failure."""
     import getpass
 
-    from daemon.database import open_database
-    from daemon.lock import is_running
+    from daemon.runtime.database import open_database
+    from daemon.runtime.lock import is_running
     from daemon.settings import load_settings
-    from db import audit, priors, reprocessing, tasks
+    from db import audit
+    from db.queues import priors, reprocessing, tasks
     from db.terms import Action, Priority
 
     settings = load_settings(config, data_dir=data_dir, database_url=database_url)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from daemon.cli.options import AsJson, Config, DatabaseUrl, DataDir
 
 if TYPE_CHECKING:
-    from db.overview import Overview
+    from db.queues.overview import Overview
 
 MOST_SHOWN = 10
 
@@ -19,10 +19,10 @@ def status(
     import json
     from dataclasses import asdict
 
-    from daemon.database import open_database
-    from daemon.lock import is_running
+    from daemon.runtime.database import open_database
+    from daemon.runtime.lock import is_running
     from daemon.settings import load_settings
-    from db.overview import overview
+    from db.queues.overview import overview
 
     settings = load_settings(config, data_dir=data_dir, database_url=database_url)
     database = open_database(settings)
@@ -40,7 +40,7 @@ def _lines(state: "Overview") -> Iterator[str]:
     yield f"Stored: {_count(state.images, 'object')}{conflicts}, {_count(state.patients, 'patient')}."
     day = ", ".join(f"{number:,} {status}" for status, number in sorted(state.last_day.items())) or "none"
     yield f"Analysed: {state.last_hour:,} in the last hour; in the last day, {day}."
-    yield f"\n{'Queue':<12}{'Waiting':>9}  Oldest"
+    yield f"\n{'Queue':<12}{'DecodedPhoto':>9}  Oldest"
     for queue in state.queues:
         yield f"{queue.name:<12}{queue.waiting:>9,}  {_age(queue.oldest) if queue.oldest else ''}".rstrip()
     if state.stuck:

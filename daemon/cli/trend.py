@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from daemon.cli.options import AsJson, Config, DatabaseUrl, DataDir, Issuer
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 
 
 def trend(
@@ -25,12 +25,12 @@ def trend(
     from dataclasses import asdict
     from datetime import date
 
-    from daemon.cli.patients import find_patient
-    from daemon.database import open_database
+    from daemon.cli.lookup import find_patient
+    from daemon.runtime.database import open_database
     from daemon.settings import load_settings
-    from daemon.trends.records import read_trend
     from daemon.trends.spreadsheet import to_csv
     from daemon.trends.table import table
+    from daemon.trends.trend import read_trend
     from daemon.trends.words import UPDATING
 
     if as_json + as_csv + (plot is not None) > 1:

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from daemon.demo.pacs import HOST
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 from daemon.settings.loading import PREFIX
 
 _Found = TypeVar("_Found")

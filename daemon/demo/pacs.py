@@ -8,7 +8,7 @@ from pydicom.dataset import Dataset
 from pynetdicom import AE, build_context, evt
 from pynetdicom.events import Event
 
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 
 HOST = "127.0.0.1"
 AE_TITLE = "DEMOPACS"

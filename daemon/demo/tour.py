@@ -13,7 +13,7 @@ from daemon.demo.child import Child, running_daemon
 from daemon.demo.pacs import Pacs
 from daemon.demo.visits import PATIENT_ID, rest_of_the_clinic, simulated_visits
 from daemon.dicom.times import parse_date
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 from daemon.reports.reading import content, summary, values
 
 

@@ -1,1 +1,1 @@
-"""DICOM in and out."""
+"""DICOM files and their headers."""

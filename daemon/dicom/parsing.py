@@ -13,8 +13,8 @@ from pydicom.dataset import Dataset
 from pydicom.filereader import read_dataset
 from pydicom.multival import MultiValue
 
-from daemon import limits
-from daemon.errors import BadFile
+from daemon.dicom import limits
+from daemon.exceptions import BadFile
 
 # Devices break the rules on values all the time, and pydicom's warnings about that would quote patient data in the log.
 config.settings.reading_validation_mode = config.IGNORE

@@ -8,9 +8,10 @@ from typing import BinaryIO
 from pydicom.filereader import read_dataset
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
-from daemon.dicom.connection import IMPLEMENTATION_UID
 from daemon.dicom.parsing import readable
 
+IMPLEMENTATION_UID = "2.25.205693713409826172418354092716435980211"
+IMPLEMENTATION_NAME = "FUNDUSD"
 PREFIX = 132
 
 

@@ -6,16 +6,16 @@ import numpy as np
 from pydicom import uid
 from pydicom.dataset import Dataset, FileMetaDataset
 
-from daemon.decoding.files import preview
+from daemon.analysis.decoding.files import preview
+from daemon.analysis.result import Analysis
 from daemon.dicom.header import skip_reason
 from daemon.dicom.parsing import DicomFile, encode, parse_front, readable
-from daemon.errors import BadFile
-from daemon.outcome import Analysis
+from daemon.exceptions import BadFile
 from daemon.reports.images import secondary_capture, segmentation
+from daemon.reports.objects import ChangeStatement, EncodedObject, Reference, ReportKind
 from daemon.reports.overlay import render_overlay
-from daemon.reports.records import Comparison, Reference, Report, ReportKind
 from daemon.reports.source import Source
-from daemon.reports.structured import structured_report
+from daemon.reports.sr import structured_report
 from pipeline.results import Lesions, Result, Retinopathy
 from pipeline.terms import Kind, Region, Status
 
@@ -24,10 +24,10 @@ def build_reports(
     source: bytes,
     analysis: Analysis,
     fingerprint: str,
-    comparison: Comparison | None = None,
+    comparison: ChangeStatement | None = None,
     predecessor: Reference | None = None,
     kinds: Collection[ReportKind] = tuple(ReportKind),
-) -> list[Report]:
+) -> list[EncodedObject]:
     """The objects that apply, the SR first, under new UIDs. `source` need not reach as far as its pixels.
 
     What is no picture of a retina gets none, unless there is a `predecessor` SR to correct; nor does a file that
@@ -68,10 +68,10 @@ def _is_reported(source: Source, result: Result) -> bool:
 def _build(
     source: Source,
     analysis: Analysis,
-    comparison: Comparison | None,
+    comparison: ChangeStatement | None,
     predecessor: Reference | None,
     kinds: Collection[ReportKind],
-) -> list[Report]:
+) -> list[EncodedObject]:
     result = analysis.result
     regions = result.retinopathy.regions if result.retinopathy else {}
     found = {region: lesions for region, lesions in regions.items() if lesions.area_px}
@@ -85,7 +85,7 @@ def _build(
     return [_encode(source, kind, dataset) for kind, dataset in objects.items()]
 
 
-def _encode(source: Source, kind: ReportKind, dataset: Dataset) -> Report:
+def _encode(source: Source, kind: ReportKind, dataset: Dataset) -> EncodedObject:
     source.adopt(dataset)
     uids = (dataset.StudyInstanceUID, dataset.SeriesInstanceUID, dataset.SOPClassUID, dataset.SOPInstanceUID)
-    return Report(kind, Reference(*map(str, uids)), str(dataset.file_meta.TransferSyntaxUID), encode(dataset))
+    return EncodedObject(kind, Reference(*map(str, uids)), str(dataset.file_meta.TransferSyntaxUID), encode(dataset))

@@ -3,27 +3,20 @@
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
 from pydicom.sr.coding import Code
 
-from daemon.measures import REGION_NAMES, Measure
+from daemon.measures import PRIVATE_SCHEME, REGION_NAMES, Measure
 from pipeline.terms import Eye, Region
-
-SCHEME = "99FUNDUSD"
-_LONGEST_VALUE = 16
 
 
 def private(value: str, meaning: str) -> Code:
-    return Code(value, SCHEME, meaning)
+    return Code(value, PRIVATE_SCHEME, meaning)
 
 
 def schemes() -> list[CodingSchemeIdentificationItem]:
-    return [CodingSchemeIdentificationItem(SCHEME, name="fundusd measures and findings")]
+    return [CodingSchemeIdentificationItem(PRIVATE_SCHEME, name="fundusd measures and findings")]
 
 
 def of_measure(measure: Measure) -> Code:
-    """Its key, shortened where a code's value has no room: `superior_tortuosity` becomes `sup_tortuosity`."""
-    if measure.unit == "mm²":
-        return AREA
-    value = measure.key.replace("superior", "sup").replace("inferior", "inf")
-    return private(value if len(value) <= _LONGEST_VALUE else value.rsplit("_", 1)[0], measure.name)
+    return Code(measure.code, measure.scheme, measure.name)
 
 
 UNITS = {
@@ -47,13 +40,12 @@ ARCADE = private("arcade", "Major temporal arcade")
 ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
 ABNORMALITY = Code("49755003", "SCT", "Morphologically Abnormal Structure")
 REGIONS = {
-    **{region: private(region[:_LONGEST_VALUE], REGION_NAMES[region]) for region in Region},
+    **{region: private(region.value, REGION_NAMES[region]) for region in Region},
     Region.HYPERFLUORESCENCE: private("leakage", REGION_NAMES[Region.HYPERFLUORESCENCE]),
     Region.HAEMORRHAGE: Code("28998008", "SCT", "Retinal hemorrhage"),
     Region.FAZ: Code("399860009", "SCT", "Foveal avascular zone"),
 }
 
-AREA = Code("42798000", "SCT", "Area")
 ANGLE = Code("110859", "DCM", "Angle")
 PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 DEVICE = Code("121007", "DCM", "Device")

@@ -8,12 +8,12 @@ import simplejpeg
 from PIL import Image, ImageDraw
 
 from daemon import measures
+from daemon.analysis.result import Analysis
 from daemon.measures import ANGLE
-from daemon.outcome import Analysis
 from daemon.reports import wording
 from daemon.reports.drawing import draw_findings
+from daemon.reports.objects import ChangeStatement
 from daemon.reports.panel import ALERT, BACKGROUND, MUTED, TEXT, Panel, font
-from daemon.reports.records import Comparison
 from pipeline.arrays import Pixels
 from pipeline.results import Lesions, Result, Retinopathy
 from pipeline.terms import Kind, Status
@@ -21,7 +21,7 @@ from pipeline.terms import Kind, Status
 _SIDE = 1024
 
 
-def render_overlay(analysis: Analysis, comparison: Comparison | None = None) -> Pixels:
+def render_overlay(analysis: Analysis, comparison: ChangeStatement | None = None) -> Pixels:
     """RGB. It names no patient. The analysis must have a preview."""
     photo, panel = _photo(analysis), _panel(analysis, comparison)
     page = Image.new("RGB", (photo.width + panel.width, max(photo.height, panel.height)))
@@ -46,7 +46,7 @@ def _photo(analysis: Analysis) -> Image.Image:
     return photo
 
 
-def _panel(analysis: Analysis, comparison: Comparison | None) -> Image.Image:
+def _panel(analysis: Analysis, comparison: ChangeStatement | None) -> Image.Image:
     result, panel = analysis.result, Panel()
     panel.text(wording.side(result), 28, bold=True)
     panel.text(wording.subject(analysis), colour=MUTED)
@@ -76,7 +76,7 @@ def _arcade(panel: Panel, result: Result) -> None:
     panel.text("At the disc, between the temporal veins (light blue) at 0.75 of the distance to the fovea.", 13, MUTED)
 
 
-def _change(panel: Panel, comparison: Comparison) -> None:
+def _change(panel: Panel, comparison: ChangeStatement) -> None:
     panel.section("Earlier visits")
     quiet = comparison.change in ("baseline", "stable")
     panel.text(wording.CHANGES[comparison.change], 24, TEXT if quiet else ALERT, bold=True)

@@ -13,7 +13,7 @@ from daemon.dicom import picture
 from daemon.dicom.header import EQUIPMENT, OPHTHALMIC_CLASSES, sop_class
 from daemon.dicom.parsing import DicomFile, dataset_of, numbers, text, texts
 from daemon.dicom.times import parse_date, parse_time, stated_offset
-from daemon.reports.records import Reference
+from daemon.reports.objects import Reference
 
 VERSION = version("fundusd")
 

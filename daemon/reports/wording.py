@@ -1,8 +1,8 @@
 """Sentences that the SR and the overlay share."""
 
+from daemon.analysis.result import Analysis
 from daemon.measures import ANGLE, EYE_NAMES, FOVEA_ESTIMATED, KIND_NAMES
-from daemon.outcome import Analysis
-from daemon.reports.records import Comparison
+from daemon.reports.objects import ChangeStatement
 from pipeline.results import Result
 
 CHANGES = {
@@ -30,7 +30,7 @@ def caveats(result: Result) -> list[str]:
     return [sentence for sentence in (result.reason, estimated and FOVEA_ESTIMATED) if sentence]
 
 
-def explain(comparison: Comparison) -> str:
+def explain(comparison: ChangeStatement) -> str:
     """What the verdict means."""
     if comparison.change == "baseline":
         return "No earlier visit of this eye is comparable; later ones are compared with this."

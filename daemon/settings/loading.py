@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_settings import EnvSettingsSource, SettingsError
 
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 from daemon.settings.model import Settings
 
 SYSTEM_FILE = Path("/etc/fundusd/fundusd.toml")

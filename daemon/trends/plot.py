@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
+from daemon.exceptions import Problem
 from daemon.measures import ANGLE, DISCLAIMER, REGION_NAMES
-from daemon.problem import Problem
 from daemon.trends import scales, words
-from daemon.trends.records import EyeTrend, Trend
+from daemon.trends.trend import EyeTrend, Trend
 from db.terms import Change
 
 FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")

@@ -2,7 +2,7 @@
 
 from datetime import date, timedelta
 
-from daemon.trends.records import Trend
+from daemon.trends.trend import Trend
 from db.terms import Change
 from pipeline.terms import Region
 

@@ -5,10 +5,10 @@ import re
 from dataclasses import fields
 from io import StringIO
 
-from daemon.trends.records import OTHER_MEASURES, Extent, Trend, Visit
+from daemon.trends.trend import OTHER_MEASURES, Extent, Trend, TrendVisit
 from pipeline.terms import Region
 
-_VISIT = [field.name for field in fields(Visit) if field.name not in ("image_id", "openness", "regions")]
+_VISIT = [field.name for field in fields(TrendVisit) if field.name not in ("image_id", "openness", "regions")]
 COLUMNS = [
     *("patient_id", "issuer", "eye", *_VISIT, "slope_deg_per_year", "slope_low", "slope_high"),
     *(measure.key for measure in OTHER_MEASURES),

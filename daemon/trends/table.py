@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from daemon.measures import REGION_NAMES
 from daemon.trends import words
-from daemon.trends.records import EyeTrend, Trend, Visit
+from daemon.trends.trend import EyeTrend, Trend, TrendVisit
 
 
 def table(trend: Trend) -> str:
@@ -42,7 +42,7 @@ def _regions(eye: EyeTrend) -> Iterator[str]:
     yield from _aligned(rows, "<" + ">" * len(regions))
 
 
-def _day(visit: Visit) -> str:
+def _day(visit: TrendVisit) -> str:
     return str(visit.date or "undated")
 
 

@@ -1,7 +1,7 @@
 """How a trend's values are written for people."""
 
 from daemon.measures import ANGLE, EYE_NAMES
-from daemon.trends.records import EyeTrend, Trend
+from daemon.trends.trend import EyeTrend, Trend
 from pipeline.terms import Eye
 
 ABSENT = "–"

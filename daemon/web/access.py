@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 from daemon.settings import Settings
 
 TOKEN_FILE = "web-token"

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.security import HTTPBearer
 
-from daemon.trends.records import Trend, read_trend
+from daemon.trends.trend import Trend, read_trend
 from daemon.web import listings
-from daemon.web.desk import AtDesk, Offset, RowId, Typed, patient_or_404
-from daemon.web.listings import FlaggedEye, Page, Patient
+from daemon.web.backend import Offset, RowId, Typed, WithBackend, patient_or_404
+from daemon.web.listings import FlaggedEye, Page, PatientSummary
 from db import search
 from db.search import Concern
 
@@ -19,34 +19,36 @@ router = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=Fa
 
 
 @router.get("/patients")
-def patients(desk: AtDesk, request: Request, q: Typed = "", offset: Offset = 0, limit: Limit = 50) -> Page[Patient]:
+def patients(
+    backend: WithBackend, request: Request, q: Typed = "", offset: Offset = 0, limit: Limit = 50
+) -> Page[PatientSummary]:
     """Those that match, by name; without `q`, everyone, the newest first."""
-    return listings.patients(desk, request, q, offset, limit)
+    return listings.patients(backend, request, q, offset, limit)
 
 
 @router.get("/patients/{id}")
-def patient(desk: AtDesk, request: Request, id: RowId) -> Patient:
+def patient(backend: WithBackend, request: Request, id: RowId) -> PatientSummary:
     """One patient, with a summary of each eye."""
-    with desk.database.read() as session:
+    with backend.database.read() as session:
         found = patient_or_404(session, id)
         summary = listings.with_eyes(found, search.eyes_by_patient(session, [found.id])[found.id])
-    desk.record(request, "summary", found.id)
+    backend.record(request, "summary", found.id)
     return summary
 
 
 @router.get("/patients/{id}/trend")
-def trend(desk: AtDesk, request: Request, id: RowId) -> Trend:
+def trend(backend: WithBackend, request: Request, id: RowId) -> Trend:
     """What `fundusd trend --json` prints."""
-    with desk.database.read() as session:
+    with backend.database.read() as session:
         found = patient_or_404(session, id)
         history = read_trend(session, found)
-    desk.record(request, "trend", found.id)
+    backend.record(request, "trend", found.id)
     return history
 
 
 @router.get("/worklist")
 def worklist(
-    desk: AtDesk, request: Request, concern: Concern | None = None, offset: Offset = 0, limit: Limit = 50
+    backend: WithBackend, request: Request, concern: Concern | None = None, offset: Offset = 0, limit: Limit = 50
 ) -> Page[FlaggedEye]:
     """Eyes that narrowed, have suspected retinopathy or did not match their baseline; the latest visit first."""
-    return listings.worklist(desk, request, concern, offset, limit)
+    return listings.worklist(backend, request, concern, offset, limit)

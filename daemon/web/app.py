@@ -3,18 +3,17 @@
 import logging
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exception_handlers import request_validation_exception_handler
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from daemon.logs import describe
 from daemon.measures import DISCLAIMER
-from daemon.monitor import Monitor
+from daemon.runtime.health import Monitor
+from daemon.runtime.logs import describe
 from daemon.settings import Settings
 from daemon.web import api, operations, pages, visit
-from daemon.web.courtesy import Courtesy
-from daemon.web.desk import Desk
+from daemon.web.backend import Backend
 from daemon.web.gate import Gate
 from daemon.web.health import health_router, metrics_router
 from daemon.web.rendering import compile_templates, failure, is_for_a_program
@@ -30,12 +29,11 @@ def create_app(settings: Settings, database: Database, monitor: Monitor, fingerp
     # No /docs: that page would load its scripts from the internet.
     app = FastAPI(title="fundusd", version=version("fundusd"), description=DISCLAIMER, docs_url=None, redoc_url=None)
     app.router.redirect_slashes = False  # behind a proxy it would redirect to plain HTTP
-    app.state.desk = Desk(settings, database, monitor, fingerprint)
-    app.state.census = operations.Census(app.state.desk)
-    courtesy = Courtesy(lambda: sum(sample.value for each in monitor.received.collect() for sample in each.samples))
+    app.state.backend = Backend(settings, database, monitor, fingerprint)
+    app.state.census = operations.Census(app.state.backend)
     app.middleware("http")(Gate(settings))
     for routes in (pages, visit, operations, api):
-        app.include_router(routes.router, dependencies=[Depends(courtesy.turn)])
+        app.include_router(routes.router)
     app.include_router(health_router(monitor))
     app.include_router(metrics_router(monitor))
     app.exception_handler(HTTPException)(_refused)

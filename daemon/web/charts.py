@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from daemon.trends import scales
-from daemon.trends.records import Trend, Visit
+from daemon.trends.trend import Trend, TrendVisit
 from pipeline.terms import Region
 
 LEFT, RIGHT = 48, 530  # of a drawing 540 wide
@@ -31,7 +31,7 @@ class Scale:
 @dataclass(frozen=True)
 class AngleChart:
     ticks: list[tuple[float, int]]
-    marks: list[tuple[float, float, Visit]]
+    marks: list[tuple[float, float, TrendVisit]]
     line: list[Point]
     band: tuple[float, float, float] | None  # its top, the baseline, its bottom
 

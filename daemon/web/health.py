@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from daemon.monitor import Monitor
+from daemon.runtime.health import Monitor
 
 
 def health_router(monitor: Monitor) -> APIRouter:

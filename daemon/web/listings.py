@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 
 from fastapi import Request
 
-from daemon.trends.records import slope_interval
-from daemon.web.desk import Desk
+from daemon.trends.trend import slope_interval
+from daemon.web.backend import Backend
 from db import models, search
 from db.search import Concern
 from db.terms import Change
@@ -24,7 +24,7 @@ class Page(Generic[Item]):
 
 
 @dataclass(frozen=True)
-class Person:
+class PatientIdentity:
     """`id` is for this site's addresses; `patient_id` and `name` are as in DICOM."""
 
     id: int
@@ -51,44 +51,44 @@ class EyeSummary:
 
 
 @dataclass(frozen=True)
-class Patient(Person):
+class PatientSummary(PatientIdentity):
     eyes: dict[str, EyeSummary]
 
 
 @dataclass(frozen=True)
 class FlaggedEye(EyeSummary):
     eye: str
-    patient: Person
+    patient: PatientIdentity
 
 
-def person(patient: models.Patient) -> Person:
-    return Person(patient.id, patient.identifier, patient.issuer or None, patient.name, patient.birth_date)
+def person(patient: models.Patient) -> PatientIdentity:
+    return PatientIdentity(patient.id, patient.identifier, patient.issuer or None, patient.name, patient.birth_date)
 
 
-def with_eyes(patient: models.Patient, eyes: list[models.Eye]) -> Patient:
-    return Patient(**vars(person(patient)), eyes={eye.side: _summary(eye) for eye in eyes})
+def with_eyes(patient: models.Patient, eyes: list[models.EyeHistory]) -> PatientSummary:
+    return PatientSummary(**vars(person(patient)), eyes={eye.side: _summary(eye) for eye in eyes})
 
 
-def patients(desk: Desk, request: Request, typed: str, offset: int, limit: int) -> Page[Patient]:
+def patients(backend: Backend, request: Request, typed: str, offset: int, limit: int) -> Page[PatientSummary]:
     typed = "".join(letter if letter.isprintable() else " " for letter in typed).strip()
-    with desk.database.read() as session:
+    with backend.database.read() as session:
         found = search.patients(session, typed, offset, limit + 1)
         eyes = search.eyes_by_patient(session, [patient.id for patient in found])
         listed = _page([with_eyes(patient, eyes[patient.id]) for patient in found], offset, limit)
-    desk.record_list(request, "search" if typed else "list", (patient.id for patient in listed.items))
+    backend.record_list(request, "search" if typed else "list", (patient.id for patient in listed.items))
     return listed
 
 
-def worklist(desk: Desk, request: Request, concern: Concern | None, offset: int, limit: int) -> Page[FlaggedEye]:
-    with desk.database.read() as session:
+def worklist(backend: Backend, request: Request, concern: Concern | None, offset: int, limit: int) -> Page[FlaggedEye]:
+    with backend.database.read() as session:
         eyes = search.worklist(session, concern, offset, limit + 1)
         flagged = [FlaggedEye(**vars(_summary(eye)), eye=eye.side, patient=person(eye.patient)) for eye in eyes]
     listed = _page(flagged, offset, limit)
-    desk.record_list(request, "worklist", (eye.patient.id for eye in listed.items))
+    backend.record_list(request, "worklist", (eye.patient.id for eye in listed.items))
     return listed
 
 
-def _summary(eye: models.Eye) -> EyeSummary:
+def _summary(eye: models.EyeHistory) -> EyeSummary:
     angle = eye.latest_on, eye.latest_angle_deg, eye.change, eye.change_deg, eye.slope_deg_per_year
     return EyeSummary(eye.visit_count, eye.last_visit_on, *angle, slope_interval(eye), eye.suspected, eye.mismatch)
 

@@ -6,12 +6,12 @@ from datetime import UTC, datetime, timedelta
 
 from fastapi import APIRouter, Request, Response
 
-from daemon.nightly import is_night
-from daemon.web.desk import AtDesk, Desk
+from daemon.jobs.nightly import is_night
+from daemon.web.backend import Backend, WithBackend
 from daemon.web.rendering import page
-from db import throughput
 from db.clock import now
-from db.overview import Overview, overview
+from db.queues import throughput
+from db.queues.overview import Overview, overview
 
 HOURS = 24
 RELOAD_SECONDS = 30
@@ -32,8 +32,8 @@ class Count:
 class Census:
     """A large archive takes too long to count, so its page shows the last count and reloads for the next."""
 
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._thread = ThreadPoolExecutor(1, "census")
         self._last: Count | None = None
         self._counting: Future[Count] = self._thread.submit(self._count)
@@ -47,25 +47,25 @@ class Census:
         return last
 
     def _count(self) -> Count:
-        desk, moment = self._desk, now()
-        hour = moment.astimezone(desk.settings.time_zone).replace(minute=0, second=0, microsecond=0).astimezone(UTC)
+        backend, moment = self._backend, now()
+        hour = moment.astimezone(backend.settings.time_zone).replace(minute=0, second=0, microsecond=0).astimezone(UTC)
         starts = [hour - back * throughput.HOUR for back in reversed(range(HOURS))]
-        with desk.database.read() as session:
+        with backend.database.read() as session:
             hours = list(zip(starts, throughput.by_hour(session, starts), strict=True))
-            self._last = count = Count(moment, overview(session), throughput.stale(session, desk.fingerprint), hours)
+            self._last = count = Count(moment, overview(session), throughput.stale(session, backend.fingerprint), hours)
         return count
 
 
 @router.get("/operations")
-def operations(desk: AtDesk, request: Request) -> Response:
+def operations(backend: WithBackend, request: Request) -> Response:
     count, moment = request.app.state.census.latest(), now()
     response = page(
         request,
         "operations.html",
-        health=desk.monitor.health(),
-        desk=desk,
-        zone=desk.settings.time_zone,
-        is_night=is_night(desk.settings, moment),
+        health=backend.monitor.health(),
+        backend=backend,
+        zone=backend.settings.time_zone,
+        is_night=is_night(backend.settings, moment),
         is_old=(is_old := moment - count.at > FRESH),
         **vars(count),
     )

@@ -2,14 +2,15 @@
 
 from fastapi import APIRouter, Request, Response
 
-from daemon.trends.records import read_trend
 from daemon.trends.spreadsheet import to_csv
+from daemon.trends.trend import read_trend
 from daemon.web import listings
+from daemon.web.backend import Offset, RowId, Typed, WithBackend, patient_or_404
 from daemon.web.charts import charts
-from daemon.web.desk import AtDesk, Offset, RowId, Typed, patient_or_404
 from daemon.web.rendering import page
-from db import pictures, search
+from db import search
 from db.clock import now
+from db.history import pictures
 from db.search import Concern
 
 ROWS = 25
@@ -19,27 +20,27 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/")
-def worklist(desk: AtDesk, request: Request, concern: Concern | None = None, offset: Offset = 0) -> Response:
-    with desk.database.read() as session:
+def worklist(backend: WithBackend, request: Request, concern: Concern | None = None, offset: Offset = 0) -> Response:
+    with backend.database.read() as session:
         counts = {each: search.count_flagged(session, each) for each in (None, *Concern)}
-    listed = listings.worklist(desk, request, concern, offset, ROWS)
+    listed = listings.worklist(backend, request, concern, offset, ROWS)
     return page(request, "worklist.html", listed=listed, counts=counts, concern=concern, offset=offset, rows=ROWS)
 
 
 @router.get("/patients")
-def patients(desk: AtDesk, request: Request, q: Typed = "", offset: Offset = 0) -> Response:
-    listed = listings.patients(desk, request, q, offset, ROWS)
+def patients(backend: WithBackend, request: Request, q: Typed = "", offset: Offset = 0) -> Response:
+    listed = listings.patients(backend, request, q, offset, ROWS)
     return page(request, "patients.html", listed=listed, typed=q.strip(), offset=offset, rows=ROWS)
 
 
 @router.get("/patients/{row_id}")
-def patient(desk: AtDesk, request: Request, row_id: RowId) -> Response:
-    with desk.database.read() as session:
+def patient(backend: WithBackend, request: Request, row_id: RowId) -> Response:
+    with backend.database.read() as session:
         found = patient_or_404(session, row_id)
         trend = read_trend(session, found)
         others = pictures.outside_visits(session, found.id, MOST_OTHER_PICTURES)
-    desk.record(request, "patient page", found.id)
-    today = now().astimezone(desk.settings.time_zone).date()
+    backend.record(request, "patient page", found.id)
+    today = now().astimezone(backend.settings.time_zone).date()
     return page(
         request,
         "patient.html",
@@ -53,10 +54,10 @@ def patient(desk: AtDesk, request: Request, row_id: RowId) -> Response:
 
 
 @router.get("/patients/{row_id}/trend.csv")
-def export(desk: AtDesk, request: Request, row_id: RowId) -> Response:
-    with desk.database.read() as session:
+def export(backend: WithBackend, request: Request, row_id: RowId) -> Response:
+    with backend.database.read() as session:
         found = patient_or_404(session, row_id)
         text = to_csv(read_trend(session, found))
-    desk.record(request, "CSV export", found.id)
+    backend.record(request, "CSV export", found.id)
     headers = {"Content-Disposition": f'attachment; filename="fundusd-trend-{found.id}.csv"'}
     return Response(text.encode("utf-8-sig"), media_type="text/csv", headers=headers)  # Excel needs the mark

@@ -7,7 +7,7 @@ import threading
 import uvicorn
 from fastapi import FastAPI
 
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 from daemon.settings import Settings
 
 

@@ -6,14 +6,15 @@ import simplejpeg
 from fastapi import APIRouter, HTTPException, Request, Response
 from sqlalchemy.orm import Session
 
-from daemon.records import to_analysis
-from daemon.trends.records import read_trend
+from daemon.analysis.rows import to_analysis
+from daemon.trends.trend import read_trend
 from daemon.web import listings
-from daemon.web.desk import AtDesk, RowId
+from daemon.web.backend import RowId, WithBackend
 from daemon.web.layers import layers
 from daemon.web.rendering import page
-from db import pictures, reports
-from db.pictures import Picture
+from db.history import pictures
+from db.history.pictures import ListedImage
+from db.queues import reports
 
 THUMBNAIL_PIXELS = 240
 
@@ -21,8 +22,8 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/images/{image_id}")
-def visit(desk: AtDesk, request: Request, image_id: RowId) -> Response:
-    with desk.database.read() as session:
+def visit(backend: WithBackend, request: Request, image_id: RowId) -> Response:
+    with backend.database.read() as session:
         shown = pictures.picture(session, image_id)
         if shown is None:
             raise HTTPException(404, "There is no such image. It may have been erased.")
@@ -37,15 +38,15 @@ def visit(desk: AtDesk, request: Request, image_id: RowId) -> Response:
             report=pictures.latest_report(session, image_id),
             written=written,
             deliveries=pictures.deliveries(session, written) if written else [],
-            zone=desk.settings.time_zone,
+            zone=backend.settings.time_zone,
             **_findings(session, shown),
             **_place_in_history(session, shown),
         )
-    desk.record(request, f"page of image {image_id}", image.patient_id)
+    backend.record(request, f"page of image {image_id}", image.patient_id)
     return response
 
 
-def _findings(session: Session, shown: Picture) -> dict[str, Any]:
+def _findings(session: Session, shown: ListedImage) -> dict[str, Any]:
     if shown.result is None:
         return {"result": None, "layers": None, "reference": None, "match": None}
     result = to_analysis(shown.result).result
@@ -55,7 +56,7 @@ def _findings(session: Session, shown: Picture) -> dict[str, Any]:
     return {"result": result, "layers": drawn, "reference": reference, "match": match}
 
 
-def _place_in_history(session: Session, shown: Picture) -> dict[str, Any]:
+def _place_in_history(session: Session, shown: ListedImage) -> dict[str, Any]:
     image = shown.image
     trend = image.patient and read_trend(session, image.patient)
     eye = trend.eyes.get(shown.side or "") if trend else None
@@ -67,13 +68,13 @@ def _place_in_history(session: Session, shown: Picture) -> dict[str, Any]:
 
 
 @router.get("/images/{image_id}/photo.jpg")
-def photo(desk: AtDesk, request: Request, image_id: RowId, small: bool = False) -> Response:
-    with desk.database.read() as session:
+def photo(backend: WithBackend, request: Request, image_id: RowId, small: bool = False) -> Response:
+    with backend.database.read() as session:
         found = pictures.preview(session, image_id)
     if found is None:
         raise HTTPException(404, "That image has no picture.")
     patient_id, jpeg = found
-    desk.record_photo(request, image_id, patient_id)
+    backend.record_photo(request, image_id, patient_id)
     if small:
         jpeg = simplejpeg.encode_jpeg(simplejpeg.decode_jpeg(jpeg, min_width=THUMBNAIL_PIXELS), 80)
     return Response(jpeg, media_type="image/jpeg")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from daemon.problem import Problem
+from daemon.exceptions import Problem
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ class Unavailable(Problem):
 
 
 @dataclass(frozen=True)
-class Seat:
+class Allocation:
     """The share of a machine that one analyser has. None lets the analyser choose."""
 
     device: str | None = None
@@ -37,7 +37,7 @@ class Worker(Protocol):
     """Does one task at a time, so a crash or a hang has one suspect."""
 
     name: str
-    seat: Seat
+    allocation: Allocation
     usable: bool
 
     def prepare(self) -> None:
@@ -48,3 +48,9 @@ class Worker(Protocol):
 
     def run(self, task: Callable[[], T], timeout: float) -> T:
         """Raises WorkFailed or Unavailable."""
+
+
+class WorkerPool(Protocol):
+    def add_worker(self, worker: Worker) -> None: ...
+
+    def remove_worker(self, worker: Worker) -> None: ...

@@ -12,9 +12,8 @@ from typing import Any
 import dask
 from distributed import Client, KilledWorker, Security
 
-from daemon.crew import Crew
 from daemon.settings import Settings
-from daemon.workers.base import START_SECONDS, Seat, T, Unavailable, WorkFailed
+from daemon.workers.base import START_SECONDS, Allocation, T, Unavailable, WorkerPool, WorkFailed
 from daemon.workers.tasks import guarded
 
 log = logging.getLogger(__name__)
@@ -26,10 +25,10 @@ REFUSAL_SECONDS = 60
 class ClusterWorker:
     """Tasks are pinned to it. Left free, Dask would carry an image that crashes workers to one after another."""
 
-    def __init__(self, client: Any, address: str, facts: dict[str, Any], warm: Callable[[Seat], object]) -> None:
+    def __init__(self, client: Any, address: str, facts: dict[str, Any], warm: Callable[[Allocation], object]) -> None:
         has_gpu = facts["resources"].get("GPU", 0) >= 1
         self.name = address
-        self.seat = Seat("cuda" if has_gpu else "cpu", facts["nthreads"])
+        self.allocation = Allocation("cuda" if has_gpu else "cpu", facts["nthreads"])
         self.usable = False
         self.gone: Exception | None = None
         self._client = client
@@ -44,7 +43,7 @@ class ClusterWorker:
             return
         if self._refusal is None or monotonic() > self._refusal[0]:
             try:
-                self.run(partial(self._warm, self.seat), START_SECONDS)
+                self.run(partial(self._warm, self.allocation), START_SECONDS)
             except (WorkFailed, Unavailable) as error:
                 self._refusal = monotonic() + REFUSAL_SECONDS, f"The worker is refused. {error}"
             else:
@@ -80,12 +79,12 @@ class ClusterWorker:
 
 
 class Cluster:
-    """Keeps a crew's workers in step with the scheduler's."""
+    """Keeps a dispatcher's workers in step with the scheduler's."""
 
-    def __init__(self, settings: Settings, crew: Crew[Any], warm: Callable[[Seat], object]) -> None:
+    def __init__(self, settings: Settings, dispatcher: WorkerPool, warm: Callable[[Allocation], object]) -> None:
         self._address = settings.cluster
         self._security = _security(settings)
-        self._crew = crew
+        self._dispatcher = dispatcher
         self._warm = warm
         self._client: Any = None
         self._workers: dict[str, ClusterWorker] = {}
@@ -102,7 +101,7 @@ class Cluster:
         for address in present.keys() - self._workers.keys():
             log.info("Worker %s is in the cluster", address)
             self._workers[address] = ClusterWorker(self._client, address, present[address], self._warm)
-            self._crew.enlist(self._workers[address])
+            self._dispatcher.add_worker(self._workers[address])
 
     def close(self) -> None:
         for address in list(self._workers):
@@ -123,7 +122,7 @@ class Cluster:
     def _drop(self, address: str, why: Exception) -> None:
         if worker := self._workers.pop(address, None):
             worker.gone = why
-            self._crew.dismiss(worker)
+            self._dispatcher.remove_worker(worker)
 
 
 def _security(settings: Settings) -> Any:

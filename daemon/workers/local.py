@@ -10,10 +10,10 @@ from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from daemon.cores import CORES_A_WORKER
-from daemon.logs import start_logging
+from daemon.runtime.cores import CORES_A_WORKER
+from daemon.runtime.logs import start_logging
 from daemon.settings import Settings
-from daemon.workers.base import START_SECONDS, Seat, T, Unavailable, WorkFailed
+from daemon.workers.base import START_SECONDS, Allocation, T, Unavailable, WorkFailed
 from daemon.workers.tasks import count_gpus, guarded
 
 NVIDIA_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
@@ -26,9 +26,9 @@ class WorkerLost(WorkFailed):
 class LocalWorker:
     """A pool of one process, so that a crash or a kill touches no other worker."""
 
-    def __init__(self, name: str, seat: Seat, warm: Callable[[], object], log_level: str) -> None:
+    def __init__(self, name: str, allocation: Allocation, warm: Callable[[], object], log_level: str) -> None:
         self.name = name
-        self.seat = seat
+        self.allocation = allocation
         self.usable = False
         self._warm = warm
         self._log_level = log_level
@@ -112,7 +112,7 @@ def find_devices(settings: Settings) -> tuple[str, ...]:
         return tuple(f"cuda:{number}" for number in range(probe.submit(count_gpus).result())) or ("cpu",)
 
 
-def plan_seats(devices: tuple[str, ...], workers: int | None, cores: int) -> list[Seat]:
+def plan_allocations(devices: tuple[str, ...], workers: int | None, cores: int) -> list[Allocation]:
     """One worker for each GPU, and no more threads in all than there are cores."""
     count = workers or (max(1, cores // CORES_A_WORKER) if devices == ("cpu",) else len(devices))
-    return [Seat(devices[number % len(devices)], max(1, cores // count)) for number in range(count)]
+    return [Allocation(devices[number % len(devices)], max(1, cores // count)) for number in range(count)]

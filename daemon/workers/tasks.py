@@ -7,31 +7,31 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from daemon.comparing import register
+from daemon.analysis.pairs import register
+from daemon.analysis.result import Analysis
 from daemon.dicom.part10 import deflated
-from daemon.fingerprint import OPTIONS, fingerprint
-from daemon.heap import keep_freed_memory
-from daemon.logs import describe, trace
-from daemon.outcome import Analysis
-from daemon.reports.records import Report, ReportKind
-from daemon.workers.base import Seat, Unavailable, WorkFailed
-from db.eyes import Compare
+from daemon.reports.objects import EncodedObject, ReportKind
+from daemon.runtime.heap import keep_freed_memory
+from daemon.runtime.logs import describe, trace
+from daemon.workers.base import Allocation, Unavailable, WorkFailed
+from db.history.eyes import Compare
+from pipeline.fingerprint import DEFAULT_OPTIONS, fingerprint
 
 if TYPE_CHECKING:
-    from daemon.analysis import PhotoAnalyser
-    from daemon.feeding import Feeder
+    from daemon.analysis.batching import BatchAnalyser
+    from daemon.analysis.files import PhotoAnalyser
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 
-def load_analyser(seat: Seat) -> "PhotoAnalyser":
+def load_analyser(allocation: Allocation) -> "PhotoAnalyser":
     from pipeline.analyser import Analyser
 
     keep_freed_memory()
     try:
-        analyser = Analyser(seat.device, seat.threads)
+        analyser = Analyser(allocation.device, allocation.threads)
     except ValueError as error:
         raise Unavailable(f"Wrong setting devices: {error}") from None
     analyser.warm_up()
@@ -43,15 +43,15 @@ class Toolkit:
     """The pipeline, as the daemon sees it. It is sent to workers, so its parts are module-level functions."""
 
     fingerprint: Callable[[], str] = fingerprint
-    load_analyser: Callable[[Seat], "PhotoAnalyser"] = load_analyser
+    load_analyser: Callable[[Allocation], "PhotoAnalyser"] = load_analyser
     compare: Compare = register
 
 
 @cache
-def _feeder(load: Callable[[Seat], "PhotoAnalyser"], seat: Seat) -> "Feeder":
-    from daemon.feeding import Feeder
+def _batch_analyser(load: Callable[[Allocation], "PhotoAnalyser"], allocation: Allocation) -> "BatchAnalyser":
+    from daemon.analysis.batching import BatchAnalyser
 
-    return Feeder(load(seat), seat.threads, seat.on_gpu)
+    return BatchAnalyser(load(allocation), allocation.threads, allocation.on_gpu)
 
 
 def count_gpus() -> int:
@@ -60,14 +60,16 @@ def count_gpus() -> int:
     return torch.cuda.device_count()
 
 
-def analyse(toolkit: Toolkit, expected: str, seat: Seat, files: Sequence[Path | bytes]) -> list[Analysis]:
+def analyse(toolkit: Toolkit, expected: str, allocation: Allocation, files: Sequence[Path | bytes]) -> list[Analysis]:
     """With no files, it only checks the fingerprint and warms the analyser."""
-    from daemon.analysis import prepare
+    from daemon.analysis.files import prepare
 
     if (found := toolkit.fingerprint()) != expected:
         raise Unavailable(f"The worker's pipeline is {found} and the daemon's is {expected}: run one version on both")
-    feeder = _feeder(toolkit.load_analyser, seat)
-    return list(feeder.analyse(files, lambda f: prepare(f.read_bytes() if isinstance(f, Path) else f), OPTIONS))
+    analyser = _batch_analyser(toolkit.load_analyser, allocation)
+    return list(
+        analyser.analyse(files, lambda f: prepare(f.read_bytes() if isinstance(f, Path) else f), DEFAULT_OPTIONS)
+    )
 
 
 def warm_writer() -> None:
@@ -76,14 +78,14 @@ def warm_writer() -> None:
     warm_up()
 
 
-def write_reports(source: Path, *arguments: Any) -> list[Report]:
+def write_reports(source: Path, *arguments: Any) -> list[EncodedObject]:
     from daemon.dicom.header import without_pixels
     from daemon.reports.build import build_reports
 
     return [_for_keeping(report) for report in build_reports(without_pixels(source), *arguments)]
 
 
-def _for_keeping(report: Report) -> Report:
+def _for_keeping(report: EncodedObject) -> EncodedObject:
     """A Segmentation is megabytes of zeros. It is stored deflated, and sent as it was."""
     if report.kind is not ReportKind.SEGMENTATION:
         return report

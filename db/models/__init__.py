@@ -2,25 +2,27 @@
 
 from db.models.archive import Image, Patient, Study
 from db.models.base import Base
-from db.models.measures import Comparison, Detail, Lesion, Result
-from db.models.trends import Eye, Visit, VisitLesion
+from db.models.measures import CURRENT_RESULT, IS_CURRENT, Comparison, Detail, Lesion, StoredResult
+from db.models.trends import EyeHistory, Visit, VisitLesion
 from db.models.work import AuditEntry, Commitment, Delivery, Output, Report, Run, Task
 
 __all__ = [
+    "CURRENT_RESULT",
+    "IS_CURRENT",
     "AuditEntry",
     "Base",
     "Commitment",
     "Comparison",
     "Delivery",
     "Detail",
-    "Eye",
+    "EyeHistory",
     "Image",
     "Lesion",
     "Output",
     "Patient",
     "Report",
-    "Result",
     "Run",
+    "StoredResult",
     "Study",
     "Task",
     "Visit",

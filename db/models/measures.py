@@ -42,7 +42,7 @@ class Detail(Base):
     geometry: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)  # traces and outlines, packed
 
 
-class Result(Base):
+class StoredResult(Base):
     __tablename__ = "results"
     __table_args__ = (
         partial_index("uq_results_current", "image_id", where="superseded_at IS NULL", unique=True),
@@ -92,6 +92,11 @@ class Result(Base):
     image: Mapped[Image] = relationship()
     lesions: Mapped[list[Lesion]] = relationship(passive_deletes=True)
     detail: Mapped[Detail] = relationship(passive_deletes=True)
+
+
+IS_CURRENT = StoredResult.superseded_at.is_(None)
+CURRENT_RESULT = (StoredResult.image_id == Image.id) & IS_CURRENT
+"""Joins an image to the result that counts."""
 
 
 class Comparison(Base):

@@ -1,4 +1,4 @@
-"""Each eye's history, derived from the current results by `db.eyes.refresh` so that reading it is a look-up."""
+"""Each eye's history, derived from the current results by `db.history.eyes.refresh` so that reading it is a look-up."""
 
 from datetime import date
 
@@ -7,7 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from db.models.archive import Patient, Study
 from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, owner, partial_index
-from db.models.measures import LesionMeasures, Result
+from db.models.measures import LesionMeasures, StoredResult
 from db.terms import Change
 
 FLAGGED = "(change = 'narrowed' OR suspected OR mismatch)"
@@ -46,11 +46,11 @@ class Visit(Base):
     score: Mapped[float | None]
 
     study: Mapped[Study] = relationship()
-    result: Mapped[Result] = relationship()
+    result: Mapped[StoredResult] = relationship()
     lesions: Mapped[list[VisitLesion]] = relationship(passive_deletes=True)
 
 
-class Eye(Base):
+class EyeHistory(Base):
     __tablename__ = "eyes"
     __table_args__ = (
         UniqueConstraint("patient_id", "side"),

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from db.models.archive import Image
 from db.models.base import NEVER_REUSE_IDS, Base, Counter, Key, Stamp, owner, partial_index
-from db.models.measures import Result
+from db.models.measures import StoredResult
 from db.terms import Action, Change, State
 
 
@@ -56,7 +56,7 @@ class Report(Task, Base):
     change: Mapped[Change | None]  # what its SR says
     predecessor_id: Mapped[int | None] = mapped_column(ForeignKey("reports.id", ondelete="SET NULL"), index=True)
 
-    result: Mapped[Result] = relationship()
+    result: Mapped[StoredResult] = relationship()
     outputs: Mapped[list["Output"]] = relationship(back_populates="report", passive_deletes=True)
 
 

@@ -9,7 +9,7 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
-from daemon.database import open_database
+from daemon.runtime.database import open_database
 from daemon.settings import load_settings
 from daemon.web.access import address
 from daemon.web.server import WebServer

@@ -12,7 +12,7 @@ from pydicom import dcmread, uid
 from sqlalchemy import select
 
 from daemon.reports.reading import values
-from db.models import AuditEntry, Commitment, Image, Result
+from db.models import AuditEntry, Commitment, Image, StoredResult
 from db.terms import State
 from tests.support.daemon import ROOT, Daemon
 from tests.support.orthanc import Orthanc
@@ -75,7 +75,7 @@ def test_orthanc_forwards_everything_and_gets_one_report_in_the_study_without_a_
         daemon.settings["destinations"] = [orthanc.address]
         with daemon:
             photo = orthanc.upload(photo_file(PatientName="Muñoz^Inés", syntax=uid.JPEGBaseline8Bit))
-            daemon.wait_for(lambda: daemon.count(Result))
+            daemon.wait_for(lambda: daemon.count(StoredResult))
             daemon.wait_idle()
             _, *outputs = sorted(
                 orthanc.instances(photo["ParentStudy"]), key=lambda each: each.Manufacturer == "fundusd"
@@ -83,7 +83,7 @@ def test_orthanc_forwards_everything_and_gets_one_report_in_the_study_without_a_
             skipped = AuditEntry.detail == "our own output, skipped"
             daemon.wait_for(lambda: daemon.count(AuditEntry, skipped) == len(outputs))
             daemon.wait_idle()
-            assert daemon.rows(select(Result.status)) == [("measured",)] and daemon.count(Image) == 1
+            assert daemon.rows(select(StoredResult.status)) == [("measured",)] and daemon.count(Image) == 1
             assert len(orthanc.instances()) == 1 + len(outputs)
             assert [each.PatientName for each in outputs if each.Modality == "SR"] == ["Muñoz^Inés"]
 

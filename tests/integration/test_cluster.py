@@ -1,9 +1,9 @@
 from sqlalchemy import select
 
-from daemon.analysis import analyse_files
-from daemon.records import to_analysis
-from daemon.result_json import to_json
-from db.models import Result, Run
+from daemon.analysis.files import analyse_files
+from daemon.analysis.result_json import to_json
+from daemon.analysis.rows import to_analysis
+from db.models import Run, StoredResult
 from db.terms import State
 from pipeline.terms import Options
 from tests.support.certificates import Authority
@@ -21,16 +21,16 @@ def test_every_image_gets_the_local_result_once_though_a_worker_and_the_schedule
             daemon.push(datasets)
             cluster.add_worker(STANDIN_VERSION="other", STANDIN_SHIFT="9")
             daemon.wait_for(lambda: "refused. The worker's pipeline is other" in daemon.log)
-            assert (daemon.count(Result), daemon.health().status_code) == (0, 503)
+            assert (daemon.count(StoredResult), daemon.health().status_code) == (0, 503)
 
             stuck = cluster.add_worker(STANDIN_SECONDS="3600")
             daemon.wait_ready()
             cluster.add_worker("--resources", "GPU=1", STANDIN_SECONDS="3600")
             daemon.wait_for(lambda: daemon.log.count("takes 32 images") == daemon.log.count("takes 2 images") == 1)
             cluster.add_worker()
-            daemon.wait_for(lambda: daemon.count(Result) == 6)
+            daemon.wait_for(lambda: daemon.count(StoredResult) == 6)
             stuck.kill()
-            daemon.wait_for(lambda: daemon.count(Result) == 8)
+            daemon.wait_for(lambda: daemon.count(StoredResult) == 8)
 
             scheduler.kill()  # while the other slow worker is in mid-batch
             daemon.wait_for(lambda: "Cannot reach the Dask scheduler" in daemon.log)
@@ -41,6 +41,8 @@ def test_every_image_gets_the_local_result_once_though_a_worker_and_the_schedule
             assert daemon.count(Run, Run.failures > 0) == 2  # the scheduler's death is no image's fault
             assert not daemon.workers()
             with daemon.database.read() as session:
-                stored = [to_analysis(row) for row in session.scalars(select(Result).order_by(Result.image_id))]
+                stored = [
+                    to_analysis(row) for row in session.scalars(select(StoredResult).order_by(StoredResult.image_id))
+                ]
     local = analyse_files(list(map(encode, datasets)), Options(), Analyser(None))
     assert [to_json(each.result) for each in stored] == [to_json(each.result) for each in local]

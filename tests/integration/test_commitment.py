@@ -7,7 +7,7 @@ from pydicom.uid import CTImageStorage, generate_uid
 from pynetdicom import build_context, evt
 from sqlalchemy import select
 
-from daemon.dicom.commitment import SOP_CLASS, SOP_INSTANCE
+from daemon.dimse.commitment import SOP_CLASS, SOP_INSTANCE
 from db.models import Commitment, Image
 from db.terms import State
 from tests.support.daemon import Daemon

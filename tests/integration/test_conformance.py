@@ -6,13 +6,13 @@ from pathlib import Path
 from pydicom.uid import UID, ExplicitVRLittleEndian
 from pynetdicom._globals import APPLICATION_CONTEXT_NAME
 
-from daemon import limits
-from daemon.decoding.files import preview
-from daemon.dicom import commitment, connection, listener, querying, receiving
-from daemon.dicom.calling import Entity
+from daemon.analysis.decoding.files import preview
+from daemon.analysis.result import Analysis
+from daemon.dicom import limits
 from daemon.dicom.header import IMAGE_CLASSES
 from daemon.dicom.syntaxes import DECODABLE
-from daemon.outcome import Analysis
+from daemon.dimse import commitment, connection, query_retrieve, receiving, storage_scp
+from daemon.dimse.association import Entity
 from daemon.reports.build import build_reports
 from daemon.settings import load_settings
 from tests.support.daemon import ROOT
@@ -42,7 +42,7 @@ def test_identification():
 
 
 def test_what_is_received():
-    assert table("Services offered") == named(listener.SERVICES)
+    assert table("Services offered") == named(storage_scp.SERVICES)
     assert table("Classes analysed") == named(IMAGE_CLASSES)
     assert table("Transfer syntaxes decoded") == named(DECODABLE)
 
@@ -55,11 +55,11 @@ def test_what_is_sent():
 
 
 def test_what_is_asked():
-    assert table("Queries sent") == named([querying.FIND, querying.MOVE, querying.GET])
+    assert table("Queries sent") == named([query_retrieve.FIND, query_retrieve.MOVE, query_retrieve.GET])
 
 
 def test_statuses():
-    source = "".join(Path(module.__file__).read_text() for module in (listener, commitment))
+    source = "".join(Path(module.__file__).read_text() for module in (storage_scp, commitment))
     assert set(table("Statuses returned")) == set(re.findall(r"\b0x[0-9A-F]{4}\b", source))
 
 

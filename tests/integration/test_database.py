@@ -9,14 +9,14 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import delete, func, inspect, select, text
 
-from daemon.comparing import comparison_for, refresh_outdated
-from daemon.database import open_database
-from daemon.lock import InstanceLock, is_running
-from daemon.problem import Problem
-from daemon.records import to_analysis
-from daemon.result_json import to_json
-from db import eyes
-from db.models import AuditEntry, Base, Comparison, Eye, Image, Patient, Result, Study
+from daemon.analysis.result_json import to_json
+from daemon.analysis.rows import to_analysis
+from daemon.exceptions import Problem
+from daemon.jobs.compare import comparison_for, refresh_outdated
+from daemon.runtime.database import open_database
+from daemon.runtime.lock import InstanceLock, is_running
+from db.history import eyes
+from db.models import AuditEntry, Base, Comparison, EyeHistory, Image, Patient, StoredResult, Study
 from pipeline.results import Openness
 from pipeline.terms import Region
 from tests.support.histories import add_image, add_photo
@@ -80,7 +80,7 @@ def test_a_result_comes_back_from_its_rows_unchanged(database):
     original = measured_result((512, 512), 121.37)
     result_id = add_photo(database, "P1", "2025-01-01", 121.37, preview=b"jpeg")
     with database.read() as session:
-        analysis = to_analysis(session.get_one(Result, result_id))
+        analysis = to_analysis(session.get_one(StoredResult, result_id))
     assert (to_json(analysis.result), analysis.preview) == (to_json(original), b"jpeg")
     for region in original.retinopathy.regions:
         masks = [each.retinopathy.regions[region].mask((512, 512)) for each in (original, analysis.result)]
@@ -101,7 +101,7 @@ def test_a_late_prior_becomes_the_baseline(database):
         (None, "not_comparable", None, "The photo is too dark."),
     ]
     [(change, slope, mismatch)] = rows(
-        database, select(Eye.change, Eye.slope_deg_per_year, Eye.mismatch).filter_by(side="L")
+        database, select(EyeHistory.change, EyeHistory.slope_deg_per_year, EyeHistory.mismatch).filter_by(side="L")
     )
     assert (change, slope, mismatch) == ("narrowed", pytest.approx(-5, abs=0.01), False)
     exudates = f"SELECT visit_number FROM lesion_measures WHERE eye = 'L' AND region = '{Region.HARD_EXUDATE}'"
@@ -132,7 +132,7 @@ def test_issuers_keep_patients_apart_and_no_id_joins_nobody(database):
         ("SOUTH", "baseline"),
     ]
     with database.read() as session:
-        assert "no patient ID" in comparison_for(session, session.get_one(Result, nameless), compare).reason
+        assert "no patient ID" in comparison_for(session, session.get_one(StoredResult, nameless), compare).reason
 
 
 def test_a_report_compares_a_photo_with_earlier_visits_only(database):
@@ -141,7 +141,7 @@ def test_a_report_compares_a_photo_with_earlier_visits_only(database):
         for year, angle in [(2021, 130), (2022, 127), (2023, 120), (2024, 140)]
     ]
     with database.read() as session:
-        first, third = (comparison_for(session, session.get_one(Result, ids[at]), compare) for at in (0, 2))
+        first, third = (comparison_for(session, session.get_one(StoredResult, ids[at]), compare) for at in (0, 2))
     assert (first.change, first.prior_image) == ("baseline", None)
     assert (third.change, third.change_from_baseline_deg, third.change_from_previous_deg) == ("narrowed", -10, -7)
     assert (third.prior_image.sop_instance_uid, third.slope_deg_per_year) == ("1.2022", pytest.approx(-5, abs=0.01))
@@ -154,7 +154,7 @@ def test_each_pair_is_registered_once(database):
         eyes.mark_patient_outdated(session, session.scalar(select(Patient.id)))
     refresh_outdated(database, compare=lambda *_: pytest.fail("registered again"))
     assert rows(database, select(func.count()).select_from(Comparison)) == [(4,)]
-    assert rows(database, select(Eye.side, Eye.visit_count)) == [("L", 5)]
+    assert rows(database, select(EyeHistory.side, EyeHistory.visit_count)) == [("L", 5)]
 
 
 def test_deleting_a_patient_takes_every_row_about_them(database):

@@ -7,7 +7,7 @@ from pydicom.uid import ComprehensiveSRStorage, ImplicitVRLittleEndian, Secondar
 from pynetdicom import build_context
 from sqlalchemy import select, update
 
-from daemon.dicom.calling import CallFailed, associate
+from daemon.dimse.association import CallFailed, associate
 from daemon.settings import load_settings
 from daemon.settings.peers import Peer
 from db.clock import now

@@ -3,14 +3,14 @@ from datetime import date, timedelta
 import pytest
 from sqlalchemy import select, update
 
-from daemon.comparing import PRIORS_BEHIND, comparison_for
-from db import deliveries, reports, reprocessing, runs, tasks
-from db.change import CHANGE_THRESHOLD_DEG
+from daemon.jobs.compare import PRIORS_BEHIND, comparison_for
 from db.clock import after_failures, now
-from db.models import Delivery, Detail, Output, Patient, Report, Result, Run, Visit
-from db.reprocessing import Selection
+from db.history.change import CHANGE_THRESHOLD_DEG
+from db.history.timeline import OTHER_VERSION
+from db.models import Delivery, Detail, Output, Patient, Report, Run, StoredResult, Visit
+from db.queues import deliveries, reports, reprocessing, runs, tasks
+from db.queues.reprocessing import Selection
 from db.terms import Change, Origin, Priority, State
-from db.timeline import OTHER_VERSION
 from tests.support.histories import add_image, add_photo, add_result
 from tests.support.standin import compare
 
@@ -43,8 +43,8 @@ def test_live_work_goes_first_and_what_failed_goes_alone(database):
 def test_a_run_is_recorded_once(database):
     add_photo(database, "P1", "2025-01-01", 130)
     with database.write() as session:
-        assert not runs.record(session, 1, Result(fingerprint="one", status="failed"))
-        assert session.scalars(select(Result.status)).all() == ["measured"]
+        assert not runs.record(session, 1, StoredResult(fingerprint="one", status="failed"))
+        assert session.scalars(select(StoredResult.status)).all() == ["measured"]
 
 
 def test_the_night_goes_patient_by_patient_and_finishes_whom_it_began(database):
@@ -58,7 +58,9 @@ def test_the_night_goes_patient_by_patient_and_finishes_whom_it_began(database):
     add_result(database, 2, 140, fingerprint="new")
     assert queue(database, Priority.BACKLOG) == [[4]]
     with database.read() as session:
-        assert session.scalars(select(Result.angle_deg).filter_by(image_id=2).order_by(Result.id)).all() == [130, 140]
+        assert session.scalars(
+            select(StoredResult.angle_deg).filter_by(image_id=2).order_by(StoredResult.id)
+        ).all() == [130, 140]
         assert session.scalar(select(Detail.signature).filter_by(result_id=2)) is None
 
 
@@ -72,7 +74,7 @@ def test_a_live_image_pulls_its_stale_priors_forward_and_its_report_waits_for_th
         assert session.execute(visits).all() == [("not_comparable", OTHER_VERSION), ("baseline", None)]
     assert (queue(database, Priority.PRIOR), queue(database), ready(database)) == ([[1]], [[1], [2]], None)
     with database.read() as session:  # were it to stop waiting, it would not claim to be the baseline
-        assert comparison_for(session, session.get_one(Result, 4), compare).reason == PRIORS_BEHIND
+        assert comparison_for(session, session.get_one(StoredResult, 4), compare).reason == PRIORS_BEHIND
     add_result(database, 1, 111, fingerprint="new")
     assert ready(database) == 4  # the other eye is not waited for
     with database.read() as session:
@@ -123,7 +125,7 @@ def test_a_new_report_is_sent_before_those_that_were_refused(database):
     with database.write() as session:
         tasks.hasten(session, Delivery)
     with database.read() as session:
-        assert [parcel.image_id for parcel in deliveries.due(session, "PACS")] == [2, 1]
+        assert [delivery.image_id for delivery in deliveries.due(session, "PACS")] == [2, 1]
 
 
 def test_back_off_doubles_up_to_its_cap():
@@ -145,5 +147,5 @@ def test_back_off_doubles_up_to_its_cap():
 )
 def test_only_a_material_difference_is_worth_a_correction(changes, change, material):
     old = {"status": "measured", "side": "L", "angle_deg": 130, "suspected": False, "score": 0.1}
-    written = Report(result=Result(**old), change=Change.STABLE)
-    assert reports.differs_materially(written, Result(**old | changes), change) is material
+    written = Report(result=StoredResult(**old), change=Change.STABLE)
+    assert reports.differs_materially(written, StoredResult(**old | changes), change) is material

@@ -12,12 +12,12 @@ from pynetdicom import build_context
 from pynetdicom.sop_class import Verification
 from sqlalchemy import select
 
-from daemon import limits
-from daemon.dicom.receiving import Incoming
-from daemon.errors import BadFile
+from daemon.dicom import limits
+from daemon.dimse.receiving import Incoming
+from daemon.exceptions import BadFile
+from daemon.runtime.store import DiskFull, Store
 from daemon.settings import load_settings
-from daemon.store import DiskFull, Store
-from db.models import AuditEntry, Image, Patient, Result, Run
+from db.models import AuditEntry, Image, Patient, Run, StoredResult
 from tests.support.daemon import Daemon
 from tests.support.pacs import Pacs
 from tests.support.standin import photo
@@ -45,7 +45,7 @@ def images(daemon, dataset):
 
 def outcome(daemon, dataset):
     daemon.wait_idle()
-    query = select(Result.status, Result.reason, Result.angle_deg).join(Image)
+    query = select(StoredResult.status, StoredResult.reason, StoredResult.angle_deg).join(Image)
     [row] = daemon.rows(query.where(Image.sop_instance_uid == dataset.SOPInstanceUID))
     return row
 

@@ -8,9 +8,9 @@ from pydicom import uid
 from pynetdicom import build_context
 from sqlalchemy import select
 
-from daemon.dicom.calling import associate
 from daemon.dicom.parsing import dataset_of
-from daemon.dicom.querying import FIND
+from daemon.dimse.association import associate
+from daemon.dimse.query_retrieve import FIND
 from daemon.reports.reading import summary
 from daemon.settings import load_settings
 from db.models import Image, Patient

@@ -7,9 +7,9 @@ import re
 
 from sqlalchemy import event
 
-from daemon.database import open_database
+from daemon.runtime.database import open_database
 from daemon.settings import load_settings
-from db import deliveries, overview, reports, reprocessing, runs
+from db.queues import deliveries, overview, reports, reprocessing, runs
 from db.terms import Priority
 from tests.support.histories import add_photo
 

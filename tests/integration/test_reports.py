@@ -11,15 +11,15 @@ from PIL import ImageColor
 from pydicom import dcmread, uid
 
 from daemon import measures
-from daemon.analysis import prepare
-from daemon.decoding.files import preview
+from daemon.analysis.decoding.files import preview
+from daemon.analysis.files import prepare
+from daemon.analysis.result import Analysis
 from daemon.dicom.header import IMAGE_CLASSES, read_header, without_pixels
-from daemon.outcome import Analysis
 from daemon.reports import codes
 from daemon.reports.build import build_reports
+from daemon.reports.objects import ChangeStatement, Reference
 from daemon.reports.overlay import render_overlay
 from daemon.reports.reading import content, summary, values
-from daemon.reports.records import Comparison, Reference
 from pipeline.results import Openness, Result, Retinopathy
 from pipeline.terms import Kind, Region, Status
 from tests.support.photos import code_item, photo_file, retina
@@ -31,7 +31,7 @@ PIXELS = retina(333)[:301].copy()  # odd sides: a frame of bits does not end on 
 SIZE = (333, 301)
 MEASURED = Analysis(measured_result(SIZE), preview(PIXELS))
 PRIOR = Reference("1.2.3", "1.2.3.4", uid.VLPhotographicImageStorage, "1.2.3.4.5")
-NARROWED = Comparison(
+NARROWED = ChangeStatement(
     "narrowed", None, 134.5, date(2024, 1, 3), -6.1, 136.0, date(2022, 5, 5), -7.6, -2.4, (-3.9, -0.9), 4.0, PRIOR
 )
 
@@ -138,7 +138,7 @@ def test_the_comparison_references_the_prior_image_and_a_correction_its_predeces
 
 
 def test_a_photo_that_is_not_comparable_says_why(build):
-    report = build(comparison=Comparison("not_comparable", "The vessels differ by 12°."))["sr"]
+    report = build(comparison=ChangeStatement("not_comparable", "The vessels differ by 12°."))["sr"]
     assert "Not comparable. The vessels differ by 12 deg." in summary(report)
 
 

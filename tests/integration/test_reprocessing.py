@@ -2,9 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
-from daemon.fingerprint import fingerprint
-from db.models import Image, Result, Run, Visit
+from db.models import IS_CURRENT, Image, Run, StoredResult, Visit
 from db.terms import Priority, State
+from pipeline.fingerprint import fingerprint
 from tests.support.daemon import Daemon
 from tests.support.pacs import Pacs
 from tests.support.standin import photo
@@ -16,7 +16,7 @@ def window(hours_from_now):
 
 
 def fingerprints(daemon):
-    current = select(Result.fingerprint).where(Result.superseded_at.is_(None)).order_by(Result.image_id)
+    current = select(StoredResult.fingerprint).where(IS_CURRENT).order_by(StoredResult.image_id)
     return [each for (each,) in daemon.rows(current)]
 
 
@@ -46,7 +46,7 @@ def test_an_upgrade_is_caught_up_at_night_and_only_a_material_difference_is_repo
         daemon.settings["nightly_window"] = window(-1)
         daemon.start().wait_for(lambda: set(fingerprints(daemon)) == {"2"})
         daemon.wait_idle()
-        assert (daemon.count(Result), len(pacs.objects(about=same))) == (7, 1)
+        assert (daemon.count(StoredResult), len(pacs.objects(about=same))) == (7, 1)
         first, correction = pacs.objects(about=moved)
         named = correction.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
         assert named.ReferencedSOPInstanceUID == first.SOPInstanceUID != correction.SOPInstanceUID

@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from daemon.dicom.tls import tls_context
-from daemon.problem import Problem
+from daemon.dimse.tls import tls_context
+from daemon.exceptions import Problem
 from daemon.settings import load_settings
 from db.models import Delivery, Image
 from tests.support.certificates import Authority

@@ -10,15 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from daemon.cli.patients import find_patient
-from daemon.database import open_database
-from daemon.problem import Problem
+from daemon.cli.lookup import find_patient
+from daemon.exceptions import Problem
+from daemon.runtime.database import open_database
 from daemon.settings import load_settings
 from daemon.trends.plot import draw, save_plot
-from daemon.trends.records import read_trend
 from daemon.trends.spreadsheet import COLUMNS, to_csv
 from daemon.trends.table import table
-from db.change import CHANGE_THRESHOLD_DEG
+from daemon.trends.trend import read_trend
+from db.history.change import CHANGE_THRESHOLD_DEG
 from tests.support.daemon import ROOT, fundusd
 from tests.support.histories import add_image, add_photo
 

@@ -1,11 +1,9 @@
 """What the pages and the API show."""
 
-import asyncio
 import html
 import re
-from contextlib import asynccontextmanager, closing
+from contextlib import closing
 from datetime import timedelta
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,13 +11,13 @@ import simplejpeg
 from fastapi.testclient import TestClient
 from sqlalchemy import select, text
 
-from daemon.database import open_database
 from daemon.measures import OPENNESS
+from daemon.runtime.database import open_database
 from daemon.settings import load_settings
-from daemon.web import courtesy, operations
+from daemon.web import operations
 from daemon.web.layers import layers
-from db import deliveries, reports
 from db.models import Output, Report
+from db.queues import deliveries, reports
 from pipeline.terms import Kind, Status
 from tests.support.histories import add_image, add_photo, add_result
 from tests.support.results import measured_result
@@ -217,8 +215,8 @@ def test_a_visit_and_the_operations_follow_a_report_to_the_pacs(client, database
         )
         reports.record(session, session.scalar(select(Report.id)), [Output(kind="sr", **uids)], ["PACS"], None, None)
     with database.write() as session:
-        (parcel,) = deliveries.due(session, "PACS")
-        deliveries.refused(session, parcel, "Its disk is full")
+        (delivery,) = deliveries.due(session, "PACS")
+        deliveries.refused(session, delivery, "Its disk is full")
     assert "Structured report to PACS Waiting Its disk is full" in words(client.get("/images/1"))
     shown = words(client.get("/operations"))
     for part in (
@@ -230,7 +228,7 @@ def test_a_visit_and_the_operations_follow_a_report_to_the_pacs(client, database
         assert part in shown
     assert "1 image still measured by an older pipeline" in shown and "P1" not in shown
     with database.write() as session:
-        deliveries.delivered(session, parcel, "PACS", "test")
+        deliveries.delivered(session, delivery, "PACS", "test")
     assert "Structured report to PACS Delivered" in words(client.get("/images/1"))
 
 
@@ -260,23 +258,3 @@ def test_a_large_archive_is_counted_in_the_background(client, database, monkeypa
     old = client.get("/operations")
     assert "1 Images waiting" in words(old) and "counting again" in words(old) and old.headers["refresh"] == "2"
     wait_for(lambda: "2 Images waiting" in words(client.get("/operations")))
-
-
-@pytest.mark.parametrize(("images_a_second", "share"), [(0, 1), (0.5, 1), (100, courtesy.SHARE)])
-def test_a_script_gives_way_only_to_a_stream_of_images(monkeypatch, images_a_second, share):
-    seconds = 0
-
-    async def spend(more):
-        nonlocal seconds
-        seconds += more
-
-    async def browse(pages):
-        turn = asynccontextmanager(courtesy.Courtesy(lambda: int(seconds * images_a_second), lambda: seconds).turn)
-        for page in range(pages):
-            async with turn():
-                await spend(0.02)
-            assert page > 40 or seconds == pytest.approx(0.02 * (page + 1))  # a person's burst never waits
-
-    monkeypatch.setattr(courtesy, "asyncio", SimpleNamespace(sleep=spend))
-    asyncio.run(browse(1000))
-    assert 20 / seconds == pytest.approx(share, rel=0.1)

@@ -8,8 +8,8 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import select
 
-from daemon.database import open_database
-from daemon.problem import Problem
+from daemon.exceptions import Problem
+from daemon.runtime.database import open_database
 from daemon.settings import load_settings
 from daemon.web import api, operations, pages, visit
 from daemon.web.access import SESSION_SECONDS, Access

@@ -3,8 +3,8 @@ import json
 import psutil
 from sqlalchemy import select
 
-from db.models import Image, Result, Run
-from db.tasks import MOST_TRIES
+from db.models import Image, Run, StoredResult
+from db.queues.tasks import MOST_TRIES
 from db.terms import State
 from tests.support.daemon import Daemon
 from tests.support.standin import photo
@@ -22,7 +22,7 @@ def test_an_image_that_crashes_its_worker_is_set_aside_and_its_batch_is_measured
     with Daemon(tmp_path, batch_size=4) as daemon:
         daemon.push(photo(110), photo(behaviour="crash"), photo(120), photo(130))
         daemon.wait_idle()
-        assert sorted(daemon.rows(select(Result.angle_deg))) == [(110,), (120,), (130,)]
+        assert sorted(daemon.rows(select(StoredResult.angle_deg))) == [(110,), (120,), (130,)]
         assert daemon.rows(select(Run.image_id, Run.failures).filter_by(state=State.SET_ASIDE)) == [(2, MOST_TRIES)]
         [stuck] = json.loads(daemon.cli("status", "--json").stdout)["stuck"]
         assert (stuck["kind"], stuck["set_aside"], stuck["count"]) == ("analysis", True, 1)
@@ -38,9 +38,9 @@ def test_a_worker_takes_its_next_batch_while_the_last_waits_to_be_recorded(tmp_p
         with daemon.database.write():
             worker.resume()
             daemon.wait_for(lambda: daemon.log.count("takes 1 images") == 2, 30)
-            assert daemon.count(Result) == 0
+            assert daemon.count(StoredResult) == 0
         daemon.wait_idle()
-        assert daemon.count(Result) == daemon.log.count("takes 1 images") == 4
+        assert daemon.count(StoredResult) == daemon.log.count("takes 1 images") == 4
 
 
 def test_a_hung_worker_is_replaced_and_retry_sends_on_what_was_set_aside(tmp_path):
@@ -52,7 +52,7 @@ def test_a_hung_worker_is_replaced_and_retry_sends_on_what_was_set_aside(tmp_pat
         assert daemon.cli("retry").stdout == "Queued until the daemon starts: 1 × analysis.\n"
         daemon.env, daemon.settings["analysis_timeout_seconds"] = {}, 60
         daemon.start().wait_idle()
-        assert daemon.rows(select(Result.status)) == [("measured",)]
+        assert daemon.rows(select(StoredResult.status)) == [("measured",)]
 
 
 def test_no_worker_outlives_the_daemon_and_a_stop_is_not_the_images_fault(tmp_path):

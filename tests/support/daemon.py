@@ -13,10 +13,10 @@ import psutil
 from pynetdicom import AE, build_context, evt
 from sqlalchemy import func, select
 
-from daemon.database import open_database
+from daemon.runtime.database import open_database
 from daemon.settings import load_settings
-from db import tasks
-from db.models import Eye, Run
+from db.models import EyeHistory, Run
+from db.queues import tasks
 from db.terms import Priority, State
 from tests.support.pacs import no_delay
 from tests.support.waiting import free_port, is_listening, wait_for
@@ -152,6 +152,9 @@ class Daemon:
             with self.database.read() as session:
                 queries = [select(kind.id).where(kind.state == State.PENDING) for kind in tasks.KINDS.values()]
                 queries[0] = queries[0].where(Run.priority < Priority.NIGHTLY)
-                return not any(session.scalar(each.limit(1)) for each in [*queries, select(Eye.id).where(Eye.outdated)])
+                return not any(
+                    session.scalar(each.limit(1))
+                    for each in [*queries, select(EyeHistory.id).where(EyeHistory.outdated)]
+                )
 
         self.wait_for(is_idle, seconds)

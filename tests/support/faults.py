@@ -10,7 +10,7 @@ import psutil
 from pydicom import dcmread
 from sqlalchemy import select
 
-from db.models import Delivery, Image, Output, Result, Run
+from db.models import Delivery, Image, Output, Run, StoredResult
 from db.terms import State
 from tests.support.daemon import Daemon
 from tests.support.pacs import OUTPUT_CLASSES, Pacs
@@ -110,7 +110,7 @@ class FaultRun:
     def _check(self):
         daemon, total = self.daemon, len(self.datasets)
         stored = dict(daemon.rows(select(Image.sop_instance_uid, Image.sha256)))
-        assert daemon.count(Image) == daemon.count(Result) == daemon.count(Run, Run.state == State.DONE) == total
+        assert daemon.count(Image) == daemon.count(StoredResult) == daemon.count(Run, Run.state == State.DONE) == total
         for dataset in self.datasets:
             sha256 = stored[dataset.SOPInstanceUID]
             assert dcmread(daemon.data_dir / f"images/{sha256[:2]}/{sha256}.dcm") == dataset

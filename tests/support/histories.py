@@ -6,11 +6,12 @@ from datetime import datetime
 from pydicom.uid import OphthalmicPhotography8BitImageStorage, generate_uid
 from sqlalchemy import select
 
-from daemon.comparing import refresh_outdated
-from daemon.outcome import Analysis
-from daemon.records import to_row
-from db import receipts, runs
+from daemon.analysis.result import Analysis
+from daemon.analysis.rows import to_row
+from daemon.jobs.compare import refresh_outdated
+from db import receipts
 from db.models import Run
+from db.queues import runs
 from db.receipts import Filing, NewImage, Person
 from db.terms import Origin
 from pipeline.results import Result

@@ -3,10 +3,10 @@
 import simplejpeg
 from sqlalchemy import select
 
-from daemon.monitor import Monitor
-from daemon.store import Store
+from daemon.runtime.health import Monitor
+from daemon.runtime.store import Store
 from daemon.web.app import create_app
-from db.models import Image, Patient, Result
+from db.models import Image, Patient, StoredResult
 from pipeline.results import Retinopathy
 from pipeline.terms import Region
 from tests.support.histories import add_image, add_photo
@@ -65,5 +65,5 @@ def patient_path(database, identifier):
 def image_path(database, angle):
     """Of the latest image with this angle."""
     with database.read() as session:
-        query = select(Image.id).join(Result).where(Result.angle_deg == angle).order_by(Image.id.desc())
+        query = select(Image.id).join(StoredResult).where(StoredResult.angle_deg == angle).order_by(Image.id.desc())
         return f"/images/{session.scalar(query)}"

@@ -12,7 +12,7 @@ from datetime import datetime
 import numpy as np
 
 from daemon.workers.tasks import Toolkit
-from db.timeline import Verdict
+from db.history.timeline import Verdict
 from pipeline.results import Result
 from pipeline.terms import Kind, Status
 from tests.support.photos import photo_dataset
@@ -31,8 +31,8 @@ def photo(angle=128.4, day="2025-01-01", person=1, behaviour="measure", side=64,
 
 
 class Analyser:
-    def __init__(self, seat):
-        self.seat = seat
+    def __init__(self, allocation):
+        self.allocation = allocation
 
     def analyse(self, photos, options):
         return [self._one(each) for each in photos]

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 
-from daemon import limits
-from daemon.analysis import analyse_files
+from daemon.analysis.files import analyse_files
+from daemon.dicom import limits
 from daemon.dicom.header import read_header
 from daemon.dicom.parsing import parse
-from daemon.errors import BadFile
+from daemon.exceptions import BadFile
 from daemon.reports.build import build_reports
 from pipeline.results import Result
 from pipeline.terms import Options, Status

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from daemon.decoding.files import decode
+from daemon.analysis.decoding.files import decode
 from tests.support.photos import photo_file, retina
 from tests.support.variants import (
     DCMTK_CONVERSIONS,

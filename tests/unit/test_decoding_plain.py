@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from daemon.decoding.files import decode
+from daemon.analysis.decoding.files import decode
 from tests.support.photos import retina
 from tests.support.variants import deep, saved
 

@@ -7,10 +7,10 @@ import pytest
 from pydicom import uid
 from pydicom.dataset import Dataset
 
-from daemon import limits
+from daemon.dicom import limits
 from daemon.dicom.header import IMAGE_CLASSES, read_header, without_pixels
 from daemon.dicom.parsing import parse
-from daemon.errors import BadFile
+from daemon.exceptions import BadFile
 from tests.support.photos import code_item, encode, photo_dataset, photo_file, retina
 
 ZONE = ZoneInfo("Europe/Madrid")

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from daemon import limits
-from daemon.decoding.files import preview
-from daemon.errors import BadFile
-from daemon.offline.inputs import find_files, read_file
-from daemon.offline.outputs import output_stems, write_pictures
-from daemon.outcome import Analysis
+from daemon.analysis.decoding.files import preview
+from daemon.analysis.result import Analysis
+from daemon.cli.offline.inputs import find_files, read_file
+from daemon.cli.offline.outputs import output_stems, write_pictures
+from daemon.dicom import limits
+from daemon.exceptions import BadFile
 from tests.support.photos import photo_file, retina
 from tests.support.results import measured_result
 from tests.support.variants import saved

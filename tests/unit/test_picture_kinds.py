@@ -3,7 +3,7 @@
 import pytest
 from pydicom import uid
 
-from daemon.decoding.files import decode
+from daemon.analysis.decoding.files import decode
 from daemon.dicom.header import EN_FACE_CLASS, WIDE_FIELD_CLASSES
 from tests.support.photos import code_item, photo_file, retina
 

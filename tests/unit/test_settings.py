@@ -6,12 +6,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from daemon import nightly
-from daemon.problem import Problem
+from daemon.exceptions import Problem
+from daemon.jobs import nightly
 from daemon.settings import Settings, load_settings
 from daemon.settings.peers import Peer
-from daemon.workers.base import Seat
-from daemon.workers.local import plan_seats
+from daemon.workers.base import Allocation
+from daemon.workers.local import plan_allocations
 
 ROOT = Path(__file__).parents[2]
 
@@ -118,7 +118,7 @@ def test_the_night_follows_the_wall_clock_and_its_job_fires_inside_it(load, even
 
 
 def test_one_worker_for_each_gpu_and_no_more_threads_than_cores():
-    assert plan_seats(("cuda:0", "cuda:1"), None, 16) == [Seat("cuda:0", 8), Seat("cuda:1", 8)]
-    assert plan_seats(("cpu",), None, 2) == [Seat("cpu", 2)]
+    assert plan_allocations(("cuda:0", "cuda:1"), None, 16) == [Allocation("cuda:0", 8), Allocation("cuda:1", 8)]
+    assert plan_allocations(("cpu",), None, 2) == [Allocation("cpu", 2)]
     for cores in range(1, 65):
-        assert 0 < sum(seat.threads for seat in plan_seats(("cpu",), None, cores)) <= cores
+        assert 0 < sum(allocation.threads for allocation in plan_allocations(("cpu",), None, cores)) <= cores

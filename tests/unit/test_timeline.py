@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from db.change import CHANGE_THRESHOLD_DEG, NOISE_SD_DEG, classify, fit_slope
+from db.history.change import CHANGE_THRESHOLD_DEG, NOISE_SD_DEG, classify, fit_slope
+from db.history.timeline import MOST_REFERENCES_TRIED, OTHER_VERSION, UNDATED, FiledPhoto, Timeline, Verdict
 from db.names import fold
-from db.timeline import MOST_REFERENCES_TRIED, OTHER_VERSION, UNDATED, Photo, Timeline, Verdict
 
 
 def photos(*visits):
@@ -16,7 +16,7 @@ def photos(*visits):
     made = []
     for number, (year, angle, person) in enumerate(visits):
         at = datetime(year, 1, 1, 9, number % 60, tzinfo=UTC)
-        made.append(Photo(number * 1000 + person, year, at, at.date(), "one", "L", angle, None, None, None))
+        made.append(FiledPhoto(number * 1000 + person, year, at, at.date(), "one", "L", angle, None, None, None))
     return made
 
 

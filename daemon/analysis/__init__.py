@@ -1,0 +1,1 @@
+"""From the bytes of files to results, with no state: decoding, batching and serialising."""

@@ -1,0 +1,54 @@
+"""Keeps an analyser fed: files are decoded while others are analysed."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from typing import TypeVar
+
+from daemon.analysis.files import DecodedPhoto, PhotoAnalyser, analyse_prepared
+from daemon.analysis.result import Analysis
+from pipeline.terms import Options
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+
+CPU_GROUP, GPU_GROUP = 2, 8
+GPU_LANES = 3
+"""Groups under way at once, so that the GPU has one while the others are in their CPU stages."""
+
+
+class BatchAnalyser:
+    """Its threads last as long as it does, because torch keeps its plans for each thread."""
+
+    def __init__(self, analyser: PhotoAnalyser, threads: int | None, on_gpu: bool) -> None:
+        self._analyser = analyser
+        self._size = GPU_GROUP if on_gpu else CPU_GROUP
+        self._decoders = ThreadPoolExecutor(threads, "decode")
+        self._lanes = ThreadPoolExecutor(GPU_LANES, "lane") if on_gpu else None
+
+    def analyse(
+        self, items: Iterable[_In], prepare: Callable[[_In], DecodedPhoto | Analysis], options: Options
+    ) -> Iterator[Analysis]:
+        """One for each item, in order."""
+        prepared = ahead(self._decoders, prepare, items, 2 * self._size)
+        groups = iter(lambda: list(islice(prepared, self._size)), [])
+        work = partial(analyse_prepared, options=options, analyser=self._analyser)
+        for analyses in ahead(self._lanes, work, groups, GPU_LANES) if self._lanes else map(work, groups):
+            yield from analyses
+
+
+def ahead(pool: Executor, work: Callable[[_In], _Out], items: Iterable[_In], most: int) -> Iterator[_Out]:
+    """Like `pool.map`, but never more than `most` ahead, so that memory does not grow with the list."""
+    started: deque[Future[_Out]] = deque()
+    try:
+        for item in items:
+            started.append(pool.submit(work, item))
+            if len(started) > most:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        for future in started:
+            future.cancel()

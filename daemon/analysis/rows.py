@@ -1,0 +1,96 @@
+"""Between the pipeline's results and the database's rows. Nothing is rounded, so a report can be written later."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from daemon.analysis.packing import pack_curve, pack_outlines, unpack_curve, unpack_outlines
+from daemon.analysis.result import Analysis
+from db import models
+from pipeline.results import Arcade, Lesions, Model, Openness, Result, Retinopathy
+from pipeline.terms import Eye, Kind, Region, Status
+
+OPENNESS = [field.name for field in fields(Openness)]
+LESION = [field.name for field in fields(Lesions) if field.name != "outlines"]
+VEINS, ENDS = ["superior", "inferior"], ["superior_crossing", "inferior_crossing"]
+
+
+def to_row(analysis: Analysis, fingerprint: str) -> models.StoredResult:
+    result, retinopathy = analysis.result, analysis.result.retinopathy
+    regions = retinopathy.regions if retinopathy else {}
+    geometry = {
+        "arcade": result.arcade and _arcade_json(result.arcade),
+        "outlines": {region: pack_outlines(lesions.outlines) for region, lesions in regions.items()},
+    }
+    row = models.StoredResult(
+        fingerprint=fingerprint,
+        status=result.status.value,
+        reason=result.reason,
+        kind=result.kind and result.kind.value,
+        side=result.eye and result.eye.value,
+        frame=analysis.frame,
+        fovea_estimated=bool(result.fovea_estimated),
+        detail=models.Detail(signature=result.signature, preview=analysis.preview, geometry=geometry),
+        lesions=[models.Lesion(region=region.value, **_columns(each, LESION)) for region, each in regions.items()],
+        **_columns(result.openness, OPENNESS),
+        **_columns(retinopathy, ["suspected", "score"]),
+    )
+    row.width, row.height = _plain(result.size) or (None, None)
+    row.disc_x, row.disc_y = _plain(result.disc) or (None, None)
+    row.fovea_x, row.fovea_y = _plain(result.fovea) or (None, None)
+    return row
+
+
+def to_analysis(row: models.StoredResult) -> Analysis:
+    """Call it inside the row's session. The signature and the timings are left out."""
+    geometry = row.detail.geometry
+    found = {lesion.region: lesion for lesion in row.lesions}
+    regions = {
+        Region(name): Lesions(unpack_outlines(outlines), **_columns(found[name], LESION))
+        for name, outlines in geometry["outlines"].items()
+    }
+    result = Result(
+        status=Status(row.status),
+        reason=row.reason,
+        kind=Kind(row.kind) if row.kind else None,
+        size=(row.width, row.height) if row.width and row.height else None,
+        eye=Eye(row.side) if row.side else None,
+        disc=None if row.disc_x is None else np.array([row.disc_x, row.disc_y]),
+        fovea=None if row.fovea_x is None else np.array([row.fovea_x, row.fovea_y]),
+        fovea_estimated=row.fovea_estimated,
+        arcade=geometry["arcade"] and _arcade(geometry["arcade"]),
+        openness=None if row.angle_deg is None else Openness(**_columns(row, OPENNESS)),
+        retinopathy=Retinopathy(row.suspected, row.score, regions) if regions or row.score is not None else None,
+    )
+    return Analysis(result, row.detail.preview, row.frame)
+
+
+def _plain(value: Any) -> Any:
+    """Python's own numbers and lists. Neither JSON nor SQLite has a NaN."""
+    if value is None:
+        return None
+    array = np.asarray(value)
+    return array.tolist() if np.isfinite(array).all() else None
+
+
+def _columns(record: object | None, names: list[str]) -> dict[str, Any]:
+    return {} if record is None else {name: _plain(getattr(record, name)) for name in names}
+
+
+def _arcade_json(arcade: Arcade) -> dict[str, Any]:
+    fitted = {
+        name: {
+            "curve": pack_curve(model.curve),
+            "parameters": {key: _plain(value) for key, value in model.parameters.items()},
+        }
+        for name, model in arcade.models.items()
+        if len(model.curve) and np.isfinite(model.curve).all()
+    }
+    return {name: pack_curve(getattr(arcade, name)) for name in VEINS} | _columns(arcade, ENDS) | {"models": fitted}
+
+
+def _arcade(stored: dict[str, Any]) -> Arcade:
+    fitted = {name: Model(unpack_curve(each["curve"]), each["parameters"]) for name, each in stored["models"].items()}
+    veins, ends = {name: unpack_curve(stored[name]) for name in VEINS}, {name: np.array(stored[name]) for name in ENDS}
+    return Arcade(**veins, **ends, models=fitted)

@@ -1,0 +1,116 @@
+"""Spreads a list of files over the machine, and yields their results in order."""
+
+import multiprocessing
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from daemon.analysis.batching import CPU_GROUP, GPU_GROUP, GPU_LANES, BatchAnalyser, ahead
+from daemon.analysis.files import DecodedPhoto, prepare
+from daemon.analysis.result import Analysis
+from daemon.analysis.result_json import to_json
+from daemon.cli.offline.inputs import read_file
+from daemon.cli.offline.outputs import write_pictures
+from daemon.exceptions import BadFile, Problem
+from daemon.runtime.cores import usable_cores
+from daemon.runtime.heap import keep_freed_memory
+from daemon.workers.base import Allocation
+from pipeline.fingerprint import fingerprint
+from pipeline.results import Result
+from pipeline.terms import Options, Status
+
+Line = dict[str, Any]
+
+_FILES_WORTH_A_PROCESS, _FILES_WORTH_A_GPU_PROCESS = 4, 100
+_GPU_BYTES_A_PROCESS = 4 * 2**30
+
+
+@dataclass(frozen=True)
+class InputFile:
+    file: Path
+    stem: Path | None  # under which its pictures are written
+
+
+def run(jobs: Sequence[InputFile], options: Options, device: str | None) -> Iterator[Line]:
+    """Many files go to several processes, because part of the analysis holds Python's lock."""
+    import torch
+
+    from pipeline.networks.runner import choose_device
+
+    try:
+        chosen = choose_device(device)
+    except ValueError as error:
+        raise Problem(str(error)) from error
+    cores = usable_cores()
+    if chosen.type == "cpu":
+        processes = min(cores, len(jobs) // _FILES_WORTH_A_PROCESS)
+    else:
+        room = torch.cuda.mem_get_info(chosen)[0] // _GPU_BYTES_A_PROCESS
+        processes = min(cores // 2, room, len(jobs) // _FILES_WORTH_A_GPU_PROCESS)
+    if processes > 1:
+        return _in_processes(jobs, options, Allocation(str(chosen), cores // processes), processes)
+    return _in_threads(jobs, options, Allocation(str(chosen), cores))
+
+
+def _in_threads(jobs: Sequence[InputFile], options: Options, allocation: Allocation) -> Iterator[Line]:
+    """The last pictures are written while the next are analysed."""
+    with ThreadPoolExecutor(allocation.threads) as writers:
+        analysed = zip(jobs, _batch_analyser(allocation).analyse(jobs, _prepare, options), strict=True)
+        yield from ahead(writers, lambda pair: _finish(*pair, options), analysed, allocation.threads or 1)
+
+
+def _in_processes(
+    jobs: Sequence[InputFile], options: Options, allocation: Allocation, processes: int
+) -> Iterator[Line]:
+    # A fork inherits the imports, which take seconds. It is safe before any thread or CUDA has started.
+    import pipeline.analyser  # noqa: F401
+
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" and not allocation.on_gpu else "spawn")
+    size = GPU_GROUP * GPU_LANES if allocation.on_gpu else CPU_GROUP
+    batches = (jobs[start : start + size] for start in range(0, len(jobs), size))
+    with ProcessPoolExecutor(processes, context, _leave_interrupts_to_parent) as pool:
+        try:
+            for lines in ahead(pool, partial(_work, options, allocation), batches, 3 * processes):
+                yield from lines
+        except BrokenProcessPool as error:
+            raise Problem("A worker process was killed, most likely for lack of memory.") from error
+
+
+def _leave_interrupts_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _work(options: Options, allocation: Allocation, jobs: Sequence[InputFile]) -> list[Line]:
+    return list(_in_threads(jobs, options, allocation))
+
+
+@cache
+def _batch_analyser(allocation: Allocation) -> BatchAnalyser:
+    from pipeline.analyser import Analyser
+
+    keep_freed_memory()
+    return BatchAnalyser(Analyser(allocation.device, allocation.threads), allocation.threads, allocation.on_gpu)
+
+
+def _prepare(job: InputFile) -> DecodedPhoto | Analysis:
+    try:
+        return prepare(read_file(job.file), with_preview=job.stem is not None)
+    except BadFile as error:
+        return Analysis(Result(Status.FAILED, str(error)))
+
+
+def _finish(job: InputFile, analysis: Analysis, options: Options) -> Line:
+    overlay = job.stem and write_pictures(analysis, job.stem)
+    return {
+        "file": str(job.file),
+        **to_json(analysis.result),
+        "frame": analysis.frame,
+        "overlay": overlay and str(overlay),
+        "fingerprint": fingerprint(options),
+    }

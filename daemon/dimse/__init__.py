@@ -1,0 +1,1 @@
+"""DICOM over the network: the storage SCP, associations, query/retrieve and commitment."""

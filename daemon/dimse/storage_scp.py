@@ -1,0 +1,148 @@
+"""The SCP: C-ECHO, C-STORE and Storage Commitment."""
+
+import logging
+import threading
+from collections.abc import Callable
+from socketserver import BaseServer
+from typing import Any, cast
+
+from pydicom.dataset import Dataset
+from pydicom.uid import UID
+from pynetdicom import _config, evt
+from pynetdicom.sop_class import StorageCommitmentPushModel, Verification  # type: ignore[attr-defined]
+
+from daemon.context import Context
+from daemon.dicom.syntaxes import DECODABLE, LOSSY
+from daemon.dimse.association import Entity
+from daemon.dimse.commitment import Commitments
+from daemon.dimse.receiving import Incoming
+from daemon.dimse.server import Server
+from daemon.exceptions import BadFile, Problem
+from daemon.ingest.intake import Arrival, Intake
+from daemon.runtime.logs import describe
+from daemon.runtime.store import DiskFull
+from db.errors import DatabaseError
+from db.terms import Origin
+
+log = logging.getLogger(__name__)
+
+SUCCESS = 0x0000
+OUT_OF_RESOURCES = 0xA700
+CANNOT_UNDERSTAND = 0xC000
+SERVICES = (Verification, StorageCommitmentPushModel)
+"""Offered besides storage, of which every class is accepted."""
+
+
+class Listener:
+    """Binds its port when made."""
+
+    def __init__(
+        self, context: Context, intake: Intake, commitments: Commitments, on_arrival: Callable[[], None]
+    ) -> None:
+        self._context = context
+        self._intake = intake
+        self._on_arrival = on_arrival
+        settings = context.settings
+        _config.UNRESTRICTED_STORAGE_SERVICE = True  # private classes too, or a forwarding queue jams on them
+        _config.LOG_HANDLER_LEVEL = "none"
+        entity = Entity(settings)
+        for service in SERVICES:
+            entity.add_supported_context(service)
+        handlers: list[Any] = [
+            (evt.EVT_REQUESTED, self._admit),
+            (evt.EVT_REJECTED, self._note_rejection),
+            (evt.EVT_C_STORE, self._store),
+            *commitments.handlers(),
+        ]
+        address = settings.host, settings.port
+        try:
+            self._server = cast(
+                Server, entity.make_server(address, evt_handlers=handlers, server_class=Server, context=context)
+            )
+        except OSError as error:
+            raise Problem(f"Cannot listen for DICOM on {settings.host}:{settings.port}: {error.strerror}") from None
+        self._thread = threading.Thread(target=self._server.serve_forever, name="listener", daemon=True)
+        context.monitor.checks["listener"] = self._thread.is_alive
+
+    def __enter__(self) -> "Listener":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """A sender that is cut off has had no Success for its image, and sends it again."""
+        if self._thread.is_alive():
+            BaseServer.shutdown(self._server)
+        self._server.server_close()
+        for connection in list(self._server.connections):
+            connection.hang_up()
+
+    def start(self) -> None:
+        self._thread.start()
+        settings = self._context.settings
+        secure = " with TLS" if self._server.tls else ""
+        log.info("Listening as %s on %s:%d%s", settings.ae_title, settings.host, settings.port, secure)
+
+    def _admit(self, event: evt.Event) -> None:
+        association, settings = event.assoc, self._context.settings
+        request: Any = association.requestor.primitive
+        if settings.allowed_senders and not settings.sender(request.calling_ae_title, association.requestor.address):
+            association.acse.send_reject(0x01, 0x01, 0x03)  # calling AE title not recognised
+            self._note_rejection(event)
+            association.kill()
+            return
+        for context in request.presentation_context_definition_list:  # the first one is accepted
+            context.transfer_syntax.sort(key=_preference)
+
+    def _note_rejection(self, event: evt.Event) -> None:
+        request: Any = event.assoc.requestor.primitive
+        answer: Any = event.assoc.acceptor.primitive
+        log.warning("Refused %r at %s: %s", request.calling_ae_title, event.assoc.requestor.address, answer.reason_str)
+        self._context.monitor.failures.labels("association").inc()
+
+    def _store(self, event: evt.Event) -> int | Dataset:
+        request: Any = event.request
+        monitor, arrival, incoming = self._context.monitor, self._arrival(event), request.DataSet
+        if not isinstance(incoming, Incoming):
+            return self._refuse(arrival, CANNOT_UNDERSTAND, "The request has no data set.")
+        try:
+            with monitor.seconds.labels("receive").time():
+                receipt = self._intake.take_spool(incoming.spool(), arrival)
+        except BadFile as error:
+            return self._refuse(arrival, CANNOT_UNDERSTAND, str(error))
+        except (DiskFull, OSError, DatabaseError) as error:
+            return self._refuse(arrival, OUT_OF_RESOURCES, describe(error))
+        except Exception:  # pynetdicom would answer with a failure too, but its log is off
+            log.exception("An object from %s could not be stored", arrival.actor)
+            return self._refuse(arrival, CANNOT_UNDERSTAND, "Internal error")
+        self._on_arrival()
+        outcome = "new" if receipt.is_new else "resent" if receipt.image_id else "own_output"
+        monitor.received.labels(outcome).inc()
+        log.debug("Image %s from %s: %s", receipt.image_id, arrival.actor, outcome)
+        if receipt.uid_conflict:
+            log.warning("Image %d has the UID of another image with other content; both are kept", receipt.image_id)
+        return SUCCESS
+
+    def _arrival(self, event: evt.Event) -> Arrival:
+        request: Any = event.request
+        peer, settings = event.assoc.requestor, self._context.settings
+        names_us = (request.MoveOriginatorApplicationEntityTitle or "").strip() == settings.ae_title
+        fetched = self._intake.awaited.is_fetched(request.AffectedSOPInstanceUID, names_us)
+        return Arrival(
+            Origin.FETCHED if fetched else Origin.PUSHED,
+            peer.ae_title,
+            peer.address,
+            wants_report=bool(settings.destinations) and not fetched,
+            sop_class_uid=str(request.AffectedSOPClassUID).replace("\0", ""),
+            sop_instance_uid=str(request.AffectedSOPInstanceUID).replace("\0", ""),
+        )
+
+    def _refuse(self, arrival: Arrival, status: int, why: str) -> Dataset:
+        log.warning("Refused an object from %s: %s", arrival.actor, why)
+        self._context.monitor.failures.labels("receipt").inc()
+        answer = Dataset()
+        answer.Status, answer.ErrorComment = status, why.encode("ascii", "replace").decode()[:64]
+        return answer
+
+
+def _preference(syntax: UID) -> tuple[bool, bool]:
+    """Keeps the sender's order, but never makes it discard detail or send what we cannot decode, given a choice."""
+    return syntax not in DECODABLE, syntax in LOSSY

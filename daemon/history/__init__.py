@@ -1,1 +1,0 @@
-"""Filling and correcting the patients' histories: import, fetching from the PACS, merge and erase."""

@@ -1,0 +1,119 @@
+"""Background jobs on APScheduler. Each runs when it is woken, and on a timer for what other processes queue."""
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from datetime import UTC, tzinfo
+from weakref import WeakSet
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.base import BaseTrigger
+from apscheduler.triggers.interval import IntervalTrigger
+
+from daemon.exceptions import Problem
+from daemon.runtime.logs import describe
+from db.errors import DatabaseError
+
+log = logging.getLogger(__name__)
+
+MOST_THREADS = 512  # made on demand: one for each worker, and a handful more
+
+
+class Stage(ABC):
+    """One step of an image's way. Its work waits in the database, so a wake-up only saves waiting for the timer."""
+
+    following: "Stage | None" = None
+
+    @abstractmethod
+    def wake(self) -> None:
+        """There may be work for it."""
+
+    def wake_next(self) -> None:
+        if self.following:
+            self.following.wake()
+
+
+class Job:
+    """Never runs twice at once, and never misses a wake-up that comes while it runs."""
+
+    def __init__(self, scheduler: "Scheduler", name: str, function: Callable[[], object], trigger: BaseTrigger) -> None:
+        self.name = name
+        self.busy = False
+        self._scheduler = scheduler
+        self._function = function
+        self._again = False
+        self._lock = threading.Lock()
+        self._trouble: str | None = None
+        self._timer = scheduler.timers.add_job(self._tick, trigger, name=name)
+
+    def wake(self) -> None:
+        if self._begin():
+            self._scheduler.timers.add_job(self._run, name=self.name)
+
+    def cancel(self) -> None:
+        self._timer.remove()
+
+    def _tick(self) -> None:
+        if self._begin():
+            self._run()
+
+    def _begin(self) -> bool:
+        with self._lock:
+            self._again = True
+            if self.busy or self._scheduler.stopping.is_set():
+                return False
+            self.busy = True
+            return True
+
+    def _run(self) -> None:
+        while self._goes_on():
+            try:
+                self._function()
+                self._trouble = None
+            except Exception as error:  # the work is still in the database, for the next turn
+                if (trouble := describe(error)) != self._trouble and not self._scheduler.stopping.is_set():
+                    expected = isinstance(error, Problem | DatabaseError | OSError)
+                    log.error("%s is held up: %s", self.name, trouble, exc_info=not expected)
+                self._trouble = trouble
+
+    def _goes_on(self) -> bool:
+        with self._lock:
+            self.busy, self._again = self._again and not self._scheduler.stopping.is_set(), False
+            return self.busy
+
+
+class Scheduler:
+    def __init__(self, zone: tzinfo) -> None:
+        self.stopping = threading.Event()
+        self.timers = BackgroundScheduler(
+            timezone=zone,
+            executors={"default": ThreadPoolExecutor(MOST_THREADS)},
+            job_defaults={"coalesce": True, "misfire_grace_time": None, "max_instances": MOST_THREADS},
+        )
+        self._all: WeakSet[Job] = WeakSet()
+
+    def add(self, name: str, function: Callable[[], object], every_seconds: float = 1) -> Job:
+        return self.add_at(name, function, IntervalTrigger(seconds=every_seconds, timezone=UTC))
+
+    def add_at(self, name: str, function: Callable[[], object], trigger: BaseTrigger) -> Job:
+        """The job also runs once at the start."""
+        job = Job(self, name, function, trigger)
+        self._all.add(job)
+        job.wake()
+        return job
+
+    def start(self) -> None:
+        self.timers.start()
+
+    def stop(self, patience_seconds: float) -> None:
+        """Lets work that is under way finish, within reason."""
+        self.stopping.set()
+        if not self.timers.running:
+            return
+        deadline = time.monotonic() + patience_seconds
+        while any(job.busy for job in list(self._all)) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        self.timers.shutdown(wait=False)

@@ -1,0 +1,116 @@
+"""An image's way from the store to the PACS: analyse, compare, report, deliver."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from itertools import pairwise
+
+from daemon.context import Context
+from daemon.exceptions import Problem
+from daemon.jobs.analyse import AnalysisDispatcher
+from daemon.jobs.compare import Comparer
+from daemon.jobs.deliver import Deliveries
+from daemon.jobs.report import ReportDispatcher
+from daemon.jobs.scheduler import Scheduler, Stage
+from daemon.runtime.cores import CORES_A_WORKER, usable_cores
+from daemon.runtime.health import Monitor
+from daemon.runtime.lock import InstanceLock
+from daemon.runtime.store import Store
+from daemon.settings import Settings
+from daemon.workers.base import Allocation, Unavailable
+from daemon.workers.local import LocalWorker, WorkerLost, find_devices, plan_allocations
+from daemon.workers.tasks import Toolkit, warm_writer
+from db.database import Database
+from db.models import Commitment, Delivery
+from db.queues import tasks
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 5
+
+
+class Stages:
+    """Takes the instance lock when made. Leaving the `with` block stops it and gives the lock back."""
+
+    def __init__(self, settings: Settings, database: Database, toolkit: Toolkit, is_night: Callable[[], bool]) -> None:
+        store = Store(settings)
+        store.prepare()
+        self.lock = InstanceLock(settings, database)
+        self.lock.acquire()
+        store.sweep()
+        scheduler = Scheduler(settings.time_zone)
+        self.context = context = Context(settings, database, store, Monitor(database, store), scheduler, toolkit)
+        self._workers = ExitStack()
+
+        self.analysis = AnalysisDispatcher(context, is_night)
+        self._reports = ReportDispatcher(context)
+        order: list[Stage] = [self.analysis, Comparer(context), self._reports, Deliveries(context)]
+        for stage, following in pairwise(order):
+            stage.following = following
+        context.monitor.checks["workers"] = self.analysis.has_worker
+
+    def __enter__(self) -> "Stages":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.context.scheduler.stopping.set()
+        self._workers.close()
+        self.context.scheduler.stop(STOP_SECONDS)
+        self.lock.release()
+
+    def start(self) -> None:
+        """Returns when the first worker on this machine is warm. Raises Problem if it cannot be."""
+        settings = self.context.settings
+        with self.context.database.write() as session:
+            for kind in (Delivery, Commitment):
+                tasks.hasten(session, kind)
+        self.context.scheduler.start()
+        if settings.destinations:
+            for number in range(max(1, usable_cores() // CORES_A_WORKER)):
+                self._reports.add_worker(self._local(f"reports-{number + 1}", Allocation(), warm_writer))
+        if settings.cluster:
+            self._join_cluster()
+        else:
+            self._start_analysis_workers()
+
+    def wake(self) -> None:
+        """There may be something new to analyse or to report."""
+        self.analysis.wake()
+        self._reports.wake()
+
+    def _local(self, name: str, allocation: Allocation, warm: Callable[[], object]) -> LocalWorker:
+        worker = LocalWorker(name, allocation, warm, self.context.settings.log_level)
+        self._workers.callback(worker.close)
+        return worker
+
+    def _start_analysis_workers(self) -> None:
+        settings = self.context.settings
+        allocations = plan_allocations(find_devices(settings), settings.workers, usable_cores())
+        tried = set()
+        for number, allocation in enumerate(allocations, 1):
+            worker = self._local(f"analysis-{number}", allocation, partial(self.analysis.task, allocation))
+            if allocation.device not in tried:  # so that a wrong device ends the command
+                tried.add(allocation.device)
+                _prepare_unless_killed(worker)
+            self.analysis.add_worker(worker)
+        devices = ", ".join(f"{allocation.device} × {allocation.threads}" for allocation in allocations)
+        log.info("Workers are ready (device × threads): %s; pipeline %s", devices, self.analysis.fingerprint)
+
+    def _join_cluster(self) -> None:
+        try:
+            from daemon.workers.cluster import Cluster
+        except ModuleNotFoundError:
+            raise Problem("A cluster needs Dask: pip install 'fundusd[cluster]'") from None
+        cluster = Cluster(self.context.settings, self.analysis, self.analysis.task)
+        self._workers.callback(cluster.close)
+        self.context.scheduler.add("The cluster", cluster.watch)
+
+
+def _prepare_unless_killed(worker: LocalWorker) -> None:
+    try:
+        worker.prepare()
+    except Unavailable as error:
+        if not isinstance(error.__cause__, WorkerLost):
+            raise
+        log.warning("%s", error)

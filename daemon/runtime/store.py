@@ -1,0 +1,149 @@
+"""The files in the data folder. Names come from hashes and row ids, never from received text."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from daemon.exceptions import Problem
+from daemon.settings import Settings
+
+ABANDONED_SECONDS = 3600
+_NAMING = threading.Lock()
+_SYNCERS = ThreadPoolExecutor(16, "sync")
+
+
+class DiskFull(Problem):
+    pass
+
+
+class Spool:
+    """A file on its way in. Its digest covers the data set only, so one image has one digest however it came."""
+
+    def __init__(self, folder: Path, prefix: str, meta: bytes) -> None:
+        descriptor, name = tempfile.mkstemp(dir=folder, prefix=prefix)
+        self.path = Path(name)
+        self.size = len(meta)
+        self._file = os.fdopen(descriptor, "wb")
+        self._digest = hashlib.sha256()
+        self._moved = False
+        self._file.write(meta)
+
+    @property
+    def sha256(self) -> str:
+        return self._digest.hexdigest()
+
+    def write(self, data: bytes) -> None:
+        self._file.write(data)
+        self._digest.update(data)
+        self.size += len(data)
+
+    def flush(self) -> None:
+        """Makes the file readable, and has the disk begin on it while its header is read."""
+        self._file.flush()
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    def keep_as(self, path: Path) -> None:
+        """Returns once the content and the name would both survive a power cut."""
+        self._file.flush()
+        with _NAMING:
+            if is_new := not path.exists():
+                self._move(path)
+        if not is_new:  # the file that it replaces may have been promised to someone
+            os.fsync(self._file.fileno())
+            self._move(path)
+        folder = _SYNCERS.submit(_sync_folder, path.parent)  # two waits for the disk at once
+        os.fsync(self._file.fileno())
+        folder.result()
+
+    def _move(self, path: Path) -> None:
+        self.path.replace(path)
+        self._moved = True
+
+    def discard(self) -> None:
+        """Closes the file, and removes it unless it was kept."""
+        with suppress(OSError):  # closing flushes, which fails on a full disk
+            self._file.close()
+        if not self._moved:
+            self.path.unlink(missing_ok=True)
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self._images = settings.data_dir / "images"
+        self._outputs = settings.data_dir / "outputs"
+        self._incoming = settings.data_dir / "incoming"
+        self._reserve = settings.min_free_mb * 2**20
+
+    def prepare(self) -> None:
+        """Makes every folder now, so that receipt never has to make and sync one."""
+        if self._incoming.exists():
+            if self._incoming.stat().st_uid != os.geteuid():
+                raise Problem(f"{self._incoming.parent} belongs to another user: run this as the service's user")
+            return
+        for folder in (self._images, self._outputs):
+            folder.mkdir(mode=0o700, exist_ok=True)
+            for number in range(256):
+                (folder / f"{number:02x}").mkdir(mode=0o700, exist_ok=True)
+            _sync_folder(folder)
+        self._incoming.mkdir(mode=0o700, exist_ok=True)
+        _sync_folder(self._incoming.parent)
+
+    def image_path(self, sha256: str) -> Path:
+        return self._images / sha256[:2] / f"{sha256}.dcm"
+
+    def output_path(self, file_name: str) -> Path:
+        return self._outputs / file_name[:2] / f"{file_name}.dcm"
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._incoming).free
+
+    def has_room(self) -> bool:
+        """The reserve is for the database, and for the reports of images that were accepted already."""
+        return self.free_bytes() >= self._reserve
+
+    def require_room(self) -> None:
+        if not self.has_room():
+            raise DiskFull(f"The disk is nearly full: less than {self._reserve >> 20} MB is free")
+
+    def spool(self, meta: bytes = b"", by_daemon: bool = True) -> Spool:
+        return Spool(self._incoming, "daemon-" if by_daemon else "import-", meta)
+
+    def write_output(self, file_name: str, data: bytes) -> None:
+        spool = self.spool(data)
+        try:
+            spool.keep_as(self.output_path(file_name))
+        finally:
+            spool.discard()
+
+    def erase(self, hashes: Iterable[str]) -> None:
+        """These images and their outputs, whose names begin with the image's hash."""
+        folders = set()
+        for sha256 in hashes:
+            for path in (self.image_path(sha256), *(self._outputs / sha256[:2]).glob(f"{sha256}-*")):
+                path.unlink(missing_ok=True)
+                folders.add(path.parent)
+        for folder in folders:
+            _sync_folder(folder)
+
+    def sweep(self) -> None:
+        """Removes what a crash left half written. Only for the lock's holder; an `import` may be at work beside it."""
+        for path in self._incoming.iterdir():
+            with suppress(FileNotFoundError):
+                if path.name.startswith("daemon-") or time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
+                    path.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

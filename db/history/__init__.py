@@ -1,0 +1,1 @@
+"""Each eye's visits, and how it has changed."""

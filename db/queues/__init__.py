@@ -1,0 +1,1 @@
+"""The work that waits. Every kind is retried by `tasks`."""

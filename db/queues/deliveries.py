@@ -1,0 +1,64 @@
+"""The outbox's ledger."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import func, select, update
+from sqlalchemy.orm import Session
+
+from db import audit
+from db.clock import after_failures
+from db.models import Delivery, Image, Output, Report, StoredResult
+from db.queues import tasks
+from db.terms import Action
+
+LONGEST_WAIT_UNREACHABLE = timedelta(minutes=1)
+LONGEST_WAIT_REFUSED = timedelta(hours=1)
+"""Longer, because each try sends the whole object."""
+
+
+@dataclass(frozen=True)
+class DueDelivery:
+    delivery_id: int
+    kind: str
+    file_name: str
+    sop_class_uid: str
+    transfer_syntax_uid: str
+    image_id: int
+    patient_id: int | None
+
+
+def due(session: Session, destination: str, limit: int = 32) -> list[DueDelivery]:
+    """The least tried first, so that a heap of refused objects never holds up a new report."""
+    query = (
+        select(Delivery.id, Output.kind, Output.file_name, Output.sop_class_uid, Output.transfer_syntax_uid)
+        .add_columns(Image.id, Image.patient_id)
+        .join(Delivery.output)
+        .join(Output.report)
+        .join(Report.result)
+        .join(StoredResult.image)
+        .where(tasks.is_due(Delivery), Delivery.destination == destination)
+        .order_by(Delivery.failures, Delivery.id)
+        .limit(limit)
+    )
+    return [DueDelivery(*row) for row in session.execute(query)]
+
+
+def delivered(session: Session, delivery: DueDelivery, destination: str, actor: str) -> None:
+    tasks.finish(session, Delivery, delivery.delivery_id)
+    detail = f"{delivery.kind} of image {delivery.image_id} to {destination}"
+    audit.record(session, actor, Action.DELIVER, detail, delivery.patient_id)
+
+
+def refused(session: Session, delivery: DueDelivery, error: str, for_good: bool = False) -> None:
+    tasks.fail(session, Delivery, [delivery.delivery_id], error, LONGEST_WAIT_REFUSED, 1 if for_good else None)
+
+
+def unreachable(session: Session, destination: str, error: str) -> None:
+    """Everything that is due waits together, so that a long queue makes one call and not thousands."""
+    waiting = (tasks.is_due(Delivery), Delivery.destination == destination)
+    failures = (session.scalar(select(func.max(Delivery.failures)).where(*waiting)) or 0) + 1
+    due_at = after_failures(failures, LONGEST_WAIT_UNREACHABLE)
+    session.connection().execute(
+        update(Delivery).where(*waiting).values(failures=Delivery.failures + 1, error=error, due_at=due_at)
+    )

@@ -1,0 +1,95 @@
+"""The queue of analyses."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import Select, exists, func, insert, literal, or_, select, update
+from sqlalchemy.orm import Session
+
+from db.clock import now
+from db.history import eyes
+from db.models import CURRENT_RESULT, IS_CURRENT, Detail, Image, Run, StoredResult
+from db.queues import reports, tasks
+from db.terms import Priority, State
+
+MOST_BATCH_BYTES = 256 * 2**20
+
+
+@dataclass(frozen=True)
+class QueuedImage:
+    run_id: int
+    image_id: int
+    sha256: str
+    size_bytes: int
+    priority: int
+    failures: int
+
+
+def next_batch(session: Session, size: int, lowest: Priority, in_flight: Collection[int]) -> list[QueuedImage]:
+    """The most urgent runs, all of one priority. One that has failed before goes alone."""
+    query = (
+        select(Run.id, Image.id, Image.sha256, Image.size_bytes, Run.priority, Run.failures)
+        .join(Run.image)
+        .where(tasks.is_due(Run), Run.priority <= lowest, Run.id.not_in(in_flight))
+        .order_by(Run.priority, Run.id)
+        .limit(size)
+    )
+    jobs = [QueuedImage(*row) for row in session.execute(query)]
+    batch = jobs[:1]
+    for job in jobs[1:]:
+        too_big = sum(other.size_bytes for other in (*batch, job)) > MOST_BATCH_BYTES
+        if too_big or job.failures or batch[0].failures or job.priority != batch[0].priority:
+            break
+        batch.append(job)
+    return batch
+
+
+def pending(session: Session, lowest: Priority) -> int:
+    return session.scalar(select(func.count()).where(Run.state == State.PENDING, Run.priority <= lowest)) or 0
+
+
+def queue(session: Session, image_ids: Select[int], priority: Priority) -> None:
+    """Queues the images in the query's order. One that is queued already keeps its run, at the higher priority."""
+    connection = session.connection()
+    open_runs = update(Run).where(Run.finished_at.is_(None), Run.image_id.in_(image_ids.order_by(None)))
+    connection.execute(open_runs.where(Run.priority > priority).values(priority=priority))
+    unqueued = image_ids.where(~exists().where(Run.image_id == Image.id, Run.finished_at.is_(None)))
+    connection.execute(insert(Run).from_select(["image_id", "priority"], unqueued.add_columns(literal(int(priority)))))
+
+
+def record(session: Session, run_id: int, result: StoredResult) -> bool:
+    """Stores a result, and queues whatever follows from it. False if the run is no longer wanted."""
+    if not tasks.finish(session, Run, run_id):
+        return False
+    image, urgency = session.execute(select(Image, Run.priority).join(Run.image).where(Run.id == run_id)).one()
+    priority = Priority(urgency)
+    sides = [result.side or image.stated_side]
+    if old := session.scalar(select(StoredResult).where(StoredResult.image_id == image.id, IS_CURRENT)):
+        old.superseded_at = now()
+        session.execute(update(Detail).where(Detail.result_id == old.id).values(signature=None, preview=None))
+        sides.append(old.side or image.stated_side)
+    result.image_id = image.id
+    session.add(result)
+    session.flush()
+    if image.patient_id is not None:
+        eyes.mark_outdated(session, image.patient_id, sides)
+        _pull_forward(session, image.patient_id, result, priority)
+    if image.wants_report:
+        reports.queue(session, result.id, priority)
+    return True
+
+
+def _pull_forward(session: Session, patient_id: int, result: StoredResult, priority: Priority) -> None:
+    """No change is computed across two fingerprints, so a patient who is begun is finished, even by day."""
+    behind = (
+        select(Image.id)
+        .outerjoin(StoredResult, CURRENT_RESULT)
+        .where(Image.patient_id == patient_id, Image.skip_reason.is_(None))
+        .where(or_(StoredResult.id.is_(None), StoredResult.fingerprint != result.fingerprint))
+    )
+    if session.scalar(behind.limit(1)) is None:
+        return
+    if priority is Priority.LIVE and result.side:
+        same_eye = or_(eyes.FILED_SIDE.is_(None), eyes.FILED_SIDE.in_([result.side]))
+        queue(session, behind.where(same_eye), Priority.PRIOR)
+    queue(session, behind, Priority.BACKLOG)
