@@ -1,0 +1,8 @@
+"""Corrected, withdrawn and doubtful filings."""
+
+revision = "0004"
+down_revision = "0003"
+
+
+def upgrade() -> None:
+    pass

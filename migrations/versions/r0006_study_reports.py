@@ -1,0 +1,8 @@
+"""One report for each study."""
+
+revision = "0006"
+down_revision = "0005"
+
+
+def upgrade() -> None:
+    pass

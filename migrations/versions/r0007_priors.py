@@ -1,0 +1,8 @@
+"""Earlier images are fetched from a queue of their own."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    pass
