@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pipeline.terms import Eye, Kind, Region
+from pipeline.terms import Attention, Eye, Kind, Region
 
 DISCLAIMER = "fundusd measures; it does not diagnose, and it is not a certified medical device."
 FOVEA_ESTIMATED = "The fovea cannot be seen: its place is estimated from the course of the vessels."
@@ -88,6 +88,38 @@ OPENNESS = (
         3,
     ),
 )
+VESSEL_MEASURES = (
+    Measure(
+        "crae_d",
+        "crae_d",
+        "Central retinal artery equivalent",
+        "D",
+        "The width of one trunk that would feed the six widest arterioles around the disc.",
+        4,
+    ),
+    Measure("crve_d", "crve_d", "Central retinal vein equivalent", "D", "The same, for the six widest venules.", 4),
+    Measure("avr", "avr", "Arteriovenous ratio", "", "The artery equivalent over the vein equivalent.", 3),
+    Measure(
+        "density",
+        "density",
+        "Vessel density",
+        "",
+        "The share of the retina between disc and fovea that vessels cover.",
+        4,
+    ),
+    Measure(
+        "fractal_dimension", "fractal_dim", "Fractal dimension", "", "By box counting on the vessels' centre lines.", 3
+    ),
+    Measure(
+        "artery_tortuosity",
+        "art_tortuosity",
+        "Artery tortuosity",
+        "",
+        "The arteries' length over the straight distance, on short stretches.",
+        4,
+    ),
+    Measure("vein_tortuosity", "vein_tortuosity", "Vein tortuosity", "", "The same, for the veins.", 4),
+)
 LESION_MEASURES = (
     Measure("count", "count", "Count", "", "The number of separate regions.", 0),
     Measure("area_px", "area_px", "Area in pixels", "px", "Their total area in the image as it came.", 0),
@@ -116,10 +148,21 @@ LESION_MEASURES = (
 SCORE = Measure(
     "score", "score", "Retinopathy score", "", "From 0 to 1: how strongly the picture suggests retinopathy.", 2
 )
+GRADE = Measure("grade", "grade", "Retinopathy grade", "", "An estimate on the international scale, from 0 to 4.", 0)
+LESION_CHANGES = (
+    Measure(
+        "new_count", "new_count", "New", "", "Regions that the previous visit lacked, where both show the retina.", 0
+    ),
+    Measure("gone_count", "gone_count", "Gone", "", "Regions of the previous visit that are no longer there.", 0),
+)
 CHANGE_MEASURES = (
     Measure("previous_deg", "previous_deg", "Previous arcade angle", "°", "At the eye's last comparable visit."),
     Measure(
-        "change_deg", "change_deg", "Change from previous visit", "°", "This angle less that one: negative is narrower."
+        "change_deg",
+        "change_deg",
+        "Change from previous visit",
+        "°",
+        "Measured photo against photo: negative is narrower.",
     ),
     Measure("baseline_deg", "baseline_deg", "Baseline arcade angle", "°", "At the eye's first comparable visit."),
     Measure(
@@ -127,7 +170,7 @@ CHANGE_MEASURES = (
         "total_change_deg",
         "Change from baseline",
         "°",
-        "This angle less that one: negative is narrower.",
+        "Measured photo against photo: negative is narrower.",
     ),
     Measure("slope", "slope", "Slope per year", "°/year", "Of the line fitted through the comparable visits."),
     Measure("slope_low", "slope_low", "Slope, lower limit", "°/year", "Of its 95 % interval."),
@@ -137,10 +180,17 @@ CHANGE_MEASURES = (
         "threshold_deg",
         "Threshold of change",
         "°",
-        "Smaller changes also occur between same-day repeats.",
+        "Of such repeat photos of an unchanged eye, 1 pair in 50 differs by more.",
     ),
 )
 
+ATTENTION_NAMES = {
+    Attention.URGENT: "Urgent",
+    Attention.REVIEW: "Review",
+    Attention.RETAKE: "Retake",
+    Attention.NONE: "No prompt",
+}
+GRADE_NAMES = ("None", "Mild", "Moderate", "Severe", "Proliferative")
 EYE_NAMES = {Eye.LEFT: "Left eye", Eye.RIGHT: "Right eye"}
 KIND_NAMES = {
     Kind.COLOUR: "Colour photo",

@@ -34,6 +34,40 @@ class Change(StrEnum):
     NOT_COMPARABLE = "not_comparable"
 
 
+class Concern(StrEnum):
+    """Why something waits for a person, the most urgent first."""
+
+    URGENT = "urgent"
+    NARROWED = "narrowed"
+    PROGRESSED = "progressed"
+    REVIEW = "review"
+    RETAKE = "retake"
+    IDENTITY = "identity"  # its patient ID belongs to someone else
+    MISFILED = "misfiled"  # it shows another eye than the one that it is filed under
+    NOT_FILED = "not_filed"  # it lacks a side, a date, a patient ID or a study
+
+
+class Age(IntEnum):
+    """Of a worklist item's photo. Lower goes first, so that an archive never buries today's patients."""
+
+    RECENT = 0
+    SENT_LATE = 1
+    HISTORY = 2  # imported or fetched
+
+
+class Act(StrEnum):
+    """The kinds of decision."""
+
+    WITHDRAW = "withdraw"
+    MOVE = "move"
+    IDENTITY = "identity"
+    TRACE = "trace"
+    GRADE = "grade"
+    BASELINE = "baseline"
+    CONFIRM = "confirm"
+    DISMISS = "dismiss"
+
+
 class Action(StrEnum):
     RECEIVE = "receive"
     DELIVER = "deliver"
@@ -43,3 +77,5 @@ class Action(StrEnum):
     ERASE = "erase"
     RETRY = "retry"
     REPROCESS = "reprocess"
+    DECIDE = "decide"
+    UNDO = "undo"

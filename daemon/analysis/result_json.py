@@ -9,7 +9,7 @@ import numpy as np
 
 from daemon.measures import LESION_MEASURES
 from pipeline.arrays import Points
-from pipeline.results import Arcade, Result, Retinopathy
+from pipeline.results import Arcade, Result, Retinopathy, SingleVein
 
 
 def to_json(result: Result) -> dict[str, Any]:
@@ -30,6 +30,9 @@ def to_json(result: Result) -> dict[str, Any]:
         "arcade": result.arcade and _arcade(result.arcade),
         "openness": result.openness and _numbers(asdict(result.openness)),
         "vessels": result.vessels and _numbers(asdict(result.vessels)),
+        "view": result.view,
+        "uncertain_veins": list(result.uncertain_veins) if result.arcade or result.single_vein else None,
+        "single_vein": result.single_vein and _single_vein(result.single_vein),
         "retinopathy": result.retinopathy and _retinopathy(result.retinopathy),
     }
 
@@ -44,6 +47,11 @@ def _arcade(arcade: Arcade) -> dict[str, Any]:
             name: {"curve": _points(model.curve), **_numbers(model.parameters)} for name, model in arcade.models.items()
         },
     }
+
+
+def _single_vein(single: SingleVein) -> dict[str, Any]:
+    points = {"line": _points(single.line), "crossing": _points(single.crossing)}
+    return {"vein": single.vein, **points, **_numbers({"angle_deg": single.angle_deg})}
 
 
 def _retinopathy(retinopathy: Retinopathy) -> dict[str, Any]:

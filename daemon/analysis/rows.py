@@ -8,19 +8,22 @@ import numpy as np
 from daemon.analysis.packing import pack_curve, pack_outlines, unpack_curve, unpack_outlines
 from daemon.analysis.result import Analysis
 from db import models
-from pipeline.results import Arcade, Lesions, Model, Openness, Result, Retinopathy
-from pipeline.terms import Eye, Kind, Region, Status
+from pipeline.results import Arcade, Lesions, Model, Openness, Result, Retinopathy, SingleVein, Vessels
+from pipeline.terms import Attention, Eye, Kind, Region, Status, Vein, View
 
 OPENNESS = [field.name for field in fields(Openness)]
 LESION = [field.name for field in fields(Lesions) if field.name != "outlines"]
+VESSELS = [field.name for field in fields(Vessels)]
+AS_THEY_ARE = ["fovea_estimated", "vein_hidden", "macula_readable", "quality"]
 VEINS, ENDS = ["superior", "inferior"], ["superior_crossing", "inferior_crossing"]
 
 
 def to_row(analysis: Analysis, fingerprint: str) -> models.StoredResult:
     result, retinopathy = analysis.result, analysis.result.retinopathy
-    regions = retinopathy.regions if retinopathy else {}
+    regions, single = retinopathy.regions if retinopathy else {}, result.single_vein
     geometry = {
         "arcade": result.arcade and _arcade_json(result.arcade),
+        "single_vein": single and {"line": pack_curve(single.line), "crossing": _plain(single.crossing)},
         "outlines": {region: pack_outlines(lesions.outlines) for region, lesions in regions.items()},
     }
     row = models.StoredResult(
@@ -30,11 +33,18 @@ def to_row(analysis: Analysis, fingerprint: str) -> models.StoredResult:
         kind=result.kind and result.kind.value,
         side=result.eye and result.eye.value,
         frame=analysis.frame,
-        fovea_estimated=bool(result.fovea_estimated),
+        view=result.view and result.view.value,
+        uncertain_veins=" ".join(result.uncertain_veins) or None,
+        single_vein=single and single.vein.value,
+        single_vein_angle_deg=single and _plain(single.angle_deg),
+        attention=result.attention and result.attention.value,
+        attention_reason=result.attention_reason,
         detail=models.Detail(signature=result.signature, preview=analysis.preview, geometry=geometry),
         lesions=[models.Lesion(region=region.value, **_columns(each, LESION)) for region, each in regions.items()],
         **_columns(result.openness, OPENNESS),
-        **_columns(retinopathy, ["suspected", "score"]),
+        **_columns(retinopathy, ["suspected", "score", "grade", "maculopathy"]),
+        **_columns(result.vessels, VESSELS),
+        **_columns(result, AS_THEY_ARE),
     )
     row.width, row.height = _plain(result.size) or (None, None)
     row.disc_x, row.disc_y = _plain(result.disc) or (None, None)
@@ -50,6 +60,8 @@ def to_analysis(row: models.StoredResult) -> Analysis:
         Region(name): Lesions(unpack_outlines(outlines), **_columns(found[name], LESION))
         for name, outlines in geometry["outlines"].items()
     }
+    retinopathy = Retinopathy(row.suspected, row.score, regions, row.grade, row.maculopathy)
+    vessels = Vessels(**_columns(row, VESSELS))
     result = Result(
         status=Status(row.status),
         reason=row.reason,
@@ -58,12 +70,26 @@ def to_analysis(row: models.StoredResult) -> Analysis:
         eye=Eye(row.side) if row.side else None,
         disc=None if row.disc_x is None else np.array([row.disc_x, row.disc_y]),
         fovea=None if row.fovea_x is None else np.array([row.fovea_x, row.fovea_y]),
-        fovea_estimated=row.fovea_estimated,
         arcade=geometry["arcade"] and _arcade(geometry["arcade"]),
         openness=None if row.angle_deg is None else Openness(**_columns(row, OPENNESS)),
-        retinopathy=Retinopathy(row.suspected, row.score, regions) if regions or row.score is not None else None,
+        retinopathy=retinopathy if regions or row.score is not None else None,
+        view=View(row.view) if row.view else None,
+        uncertain_veins=tuple(map(Vein, (row.uncertain_veins or "").split())),
+        single_vein=_single_vein(row),
+        vessels=None if vessels == Vessels() else vessels,
+        attention=Attention(row.attention) if row.attention else None,
+        attention_reason=row.attention_reason,
+        **_columns(row, AS_THEY_ARE),
     )
     return Analysis(result, row.detail.preview, row.frame)
+
+
+def _single_vein(row: models.StoredResult) -> SingleVein | None:
+    if row.single_vein is None or row.single_vein_angle_deg is None:
+        return None
+    stored = row.detail.geometry["single_vein"]
+    line, crossing = unpack_curve(stored["line"]), np.array(stored["crossing"])
+    return SingleVein(Vein(row.single_vein), line, crossing, row.single_vein_angle_deg)
 
 
 def _plain(value: Any) -> Any:

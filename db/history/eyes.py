@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import bindparam, delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
+from db import worklist
 from db.database import Database
 from db.history.change import fit_slope
 from db.history.timeline import FiledPhoto, Timeline, Verdict, VisitVerdict, points
@@ -36,7 +37,7 @@ _PHOTOS = (
     .add_columns(*(getattr(StoredResult, field.name) for field in fields(FiledPhoto)[4:]))
     .join(StoredResult.image)
     .where(Image.patient_id == bindparam("patient"), bindparam("side") == FILED_SIDE, Image.study_id.is_not(None))
-    .where(IS_CURRENT, StoredResult.status.in_(("measured", "ungradable")))
+    .where(~Image.withdrawn, IS_CURRENT, StoredResult.status.in_(("measured", "ungradable")))
 )
 _OUTDATED = select(EyeHistory).where(EyeHistory.outdated).limit(8)
 _AWAITED = _OUTDATED.where(
@@ -61,6 +62,17 @@ def mark_outdated(session: Session, patient_id: int, sides: Iterable[str | None]
 
 def mark_patient_outdated(session: Session, patient_id: int) -> None:
     mark_outdated(session, patient_id, "LR")
+
+
+def image_changed(session: Session, image: Image, former_patient_id: int | None) -> None:
+    """After a change of its patient, side, date or study, or of whether it is withdrawn."""
+    session.flush()
+    worklist.forget(session, image.id)
+    result = session.scalar(select(StoredResult).where(StoredResult.image_id == image.id, IS_CURRENT))
+    worklist.check_filing(session, image, result)
+    for patient_id in {former_patient_id, image.patient_id}:
+        if patient_id is not None:
+            mark_patient_outdated(session, patient_id)
 
 
 def outdated(session: Session, patient_id: int | None = None) -> Sequence[EyeHistory]:

@@ -3,7 +3,8 @@
 from db.models.archive import Image, Patient, Study
 from db.models.base import Base
 from db.models.measures import CURRENT_RESULT, IS_CURRENT, Comparison, Detail, Lesion, StoredResult
-from db.models.trends import EyeHistory, Visit, VisitLesion
+from db.models.review import Decision, WorkItem
+from db.models.trends import EyeHistory, Visit, VisitLesion, VisitPhoto
 from db.models.work import AuditEntry, Commitment, Delivery, Output, Report, Run, Task
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Base",
     "Commitment",
     "Comparison",
+    "Decision",
     "Delivery",
     "Detail",
     "EyeHistory",
@@ -27,4 +29,6 @@ __all__ = [
     "Task",
     "Visit",
     "VisitLesion",
+    "VisitPhoto",
+    "WorkItem",
 ]

@@ -67,6 +67,8 @@ class Image(Base):
     sender: Mapped[str | None]  # AE title
     wants_report: Mapped[Flag]
     received_at: Mapped[Stamp]
+    withdrawn: Mapped[Flag]  # it is in no history and on no list
+    identity_doubt: Mapped[str | None]  # why it joins no patient until a person settles whose it is
 
     patient: Mapped[Patient | None] = relationship()
     study: Mapped[Study | None] = relationship()

@@ -18,6 +18,26 @@ class LesionMeasures:
     area_mm2: Mapped[float | None] = mapped_column(sort_order=1)
 
 
+class VesselMeasures:
+    crae_d: Mapped[float | None]
+    crve_d: Mapped[float | None]
+    avr: Mapped[float | None]
+    density: Mapped[float | None]
+    fractal_dimension: Mapped[float | None]
+    artery_tortuosity: Mapped[float | None]
+    vein_tortuosity: Mapped[float | None]
+
+
+class Findings:
+    """Of a photo, a visit or an eye."""
+
+    attention: Mapped[str | None]
+    attention_reason: Mapped[str | None]
+    grade: Mapped[int | None]
+    maculopathy: Mapped[bool | None]
+    suspected: Mapped[bool | None]
+
+
 class Lesion(LesionMeasures, Base):
     """Every region of one class on one image."""
 
@@ -42,7 +62,7 @@ class Detail(Base):
     geometry: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)  # traces and outlines, packed
 
 
-class StoredResult(Base):
+class StoredResult(Findings, VesselMeasures, Base):
     __tablename__ = "results"
     __table_args__ = (
         partial_index("uq_results_current", "image_id", where="superseded_at IS NULL", unique=True),
@@ -58,6 +78,7 @@ class StoredResult(Base):
     fingerprint: Mapped[str]
     created_at: Mapped[Stamp]
     superseded_at: Mapped[datetime | None]  # NULL on an image's current result
+    corrected: Mapped[Flag]  # the machine's last result with a reviewer's landmarks or veins
     status: Mapped[str]
     reason: Mapped[str | None]
     kind: Mapped[str | None]
@@ -86,8 +107,15 @@ class StoredResult(Base):
     superior_tortuosity: Mapped[float | None]
     inferior_tortuosity: Mapped[float | None]
 
-    suspected: Mapped[bool | None]
+    view: Mapped[str | None]
+    uncertain_veins: Mapped[str | None]  # their names, with a space between
+    single_vein: Mapped[str | None]  # the only one that could be followed
+    single_vein_angle_deg: Mapped[float | None]
+    vein_hidden: Mapped[Flag]
+
     score: Mapped[float | None]
+    macula_readable: Mapped[Flag]
+    quality: Mapped[float | None]
 
     image: Mapped[Image] = relationship()
     lesions: Mapped[list[Lesion]] = relationship(passive_deletes=True)
@@ -109,3 +137,4 @@ class Comparison(Base):
     reason: Mapped[str | None]  # NULL: comparable
     same_eye: Mapped[bool]
     transform: Mapped[list[list[float]] | None] = mapped_column(JSON(none_as_null=True))  # 2×3, reference to result
+    paired: Mapped[dict[str, Any] | None] = mapped_column(JSON, deferred=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Select, exists, func, insert, literal, or_, select, update
 from sqlalchemy.orm import Session
 
+from db import worklist
 from db.clock import now
 from db.history import eyes
 from db.models import CURRENT_RESULT, IS_CURRENT, Detail, Image, Run, StoredResult
@@ -71,6 +72,7 @@ def record(session: Session, run_id: int, result: StoredResult) -> bool:
     result.image_id = image.id
     session.add(result)
     session.flush()
+    worklist.check_filing(session, image, result)
     if image.patient_id is not None:
         eyes.mark_outdated(session, image.patient_id, sides)
         _pull_forward(session, image.patient_id, result, priority)

@@ -15,11 +15,13 @@ from daemon.exceptions import Problem
 from daemon.jobs.compare import comparison_for, refresh_outdated
 from daemon.runtime.database import open_database
 from daemon.runtime.lock import InstanceLock, is_running
+from db.database import Database
 from db.history import eyes
 from db.models import AuditEntry, Base, Comparison, EyeHistory, Image, Patient, StoredResult, Study
 from pipeline.results import Openness
 from pipeline.terms import Region
 from tests.support.histories import add_image, add_photo
+from tests.support.releases import restore
 from tests.support.results import measured_result
 from tests.support.standin import OTHER_EYE, compare
 from tests.support.waiting import wait_for
@@ -62,18 +64,15 @@ def test_a_missing_or_newer_database_is_a_clear_message(settings):
         open_database(settings, create=True)
 
 
-def test_an_older_schema_is_upgraded_with_its_data_but_not_under_a_running_daemon(settings, database):
-    add_photo(database, "P1", "2025-01-01", 130)
-    with database.write() as session:
-        for view in inspect(session.connection()).get_view_names():
-            session.execute(text(f"DROP VIEW {view}"))
-        session.execute(text("UPDATE alembic_version SET version_num = '0001'"))
-    (lock := InstanceLock(settings, database)).acquire()
+def test_an_older_schema_is_not_upgraded_under_a_running_daemon(tmp_path, settings, database_url):
+    restore(tmp_path, database_url)
+    url = database_url and database_url.replace("postgresql:", "postgresql+psycopg:")
+    (lock := InstanceLock(settings, old := Database(url or f"sqlite:///{tmp_path}/data/fundusd.sqlite"))).acquire()
     with pytest.raises(Problem, match="older fundusd is running"):
         open_database(settings, create=True)
     lock.release()
-    wait_for(lambda: not is_running(settings, database))
-    assert rows(open_database(settings, create=True), "SELECT angle_deg FROM visit_measures") == [(130,)]
+    wait_for(lambda: not is_running(settings, old))
+    assert rows(open_database(settings, create=True), "SELECT concern FROM work_items WHERE concern = 'narrowed'")
 
 
 def test_a_result_comes_back_from_its_rows_unchanged(database):

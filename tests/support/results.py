@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from pipeline.results import ANGLE_RADIUS, Arcade, Lesions, Model, Openness, Result, Retinopathy
-from pipeline.terms import Eye, Kind, Region, Status
+from pipeline.results import ANGLE_RADIUS, Arcade, Lesions, Model, Openness, Result, Retinopathy, Vessels
+from pipeline.terms import Attention, Eye, Kind, Region, Status, View
 
 
 def lesions(size, spots, **measures):
@@ -46,7 +46,13 @@ def measured_result(size=(1411, 1411), angle_deg=128.4, **changes):
         "openness": Openness(
             angle_deg, angle_deg / 2, angle_deg / 2, 96.5, 118.2, *openness, 1.41, 151.0, 0.031, 0.033, 1.04, 1.06
         ),
-        "retinopathy": Retinopathy(True, 0.91, regions),
+        "retinopathy": Retinopathy(True, 0.91, regions, 2, False),
+        "attention": Attention.REVIEW,
+        "attention_reason": "Signs of moderate retinopathy.",
+        "macula_readable": True,
+        "quality": 0.9,
+        "view": View.MACULA,
+        "vessels": Vessels(0.031, 0.047, 0.66, 0.11, 1.42, 1.012, 1.009),
         "signature": b"signature",
     }
     return Result(**fields | changes)
