@@ -9,7 +9,6 @@ from sqlalchemy import Connection, Insert, bindparam, insert, null, select, upda
 from sqlalchemy.orm import Session
 
 from db import audit
-from db.clock import now
 from db.models import IS_CURRENT, Image, Output, Patient, Run, StoredResult, Study
 from db.names import searchable
 from db.patients import survivor
@@ -44,6 +43,11 @@ class NewImage:
     stated_side: str | None = None
     device: str | None = None
     skip_reason: str | None = None
+
+    @property
+    def priority(self) -> Priority:
+        """A missed study that is fetched for its report is as urgent as if it had been pushed."""
+        return Priority.LIVE if self.origin is Origin.FETCHED and self.wants_report else PRIORITIES[self.origin]
 
 
 @dataclass(frozen=True)
@@ -87,21 +91,24 @@ def receive(session: Session, image: NewImage, filing: Filing, actor: str) -> Re
         if image.origin is not Origin.IMPORTED:
             audit.record(session, actor, Action.RECEIVE, f"image {known.id} again", known.patient_id)
         if image.wants_report:
-            _report_after_all(session, known.id, PRIORITIES[image.origin])
+            _report_after_all(session, known.id, image.priority)
         return Receipt(known.id, is_new=False)
 
     twins = connection.scalars(_SAME_UID, {"uid": image.sop_instance_uid}).all() if image.sop_instance_uid else []
     if twins:
         connection.execute(update(Image).where(Image.id.in_(twins)).values(uid_conflict=True))
-    patient_id = _patient_id(session, filing.person, image.origin, filing.wants_priors) if filing.person else None
+    patient_id = _patient_id(session, filing.person, image.origin) if filing.person else None
+    study_id = _study_id(connection, filing)
+    if patient_id and filing.wants_priors:
+        priors.want(session, patient_id, study_id)
     row = vars(image) | {
         "patient_id": patient_id,
-        "study_id": _study_id(connection, filing),
+        "study_id": study_id,
         "uid_conflict": bool(twins),
     }
     image_id = _add(connection, _ADD_IMAGE, row)
     if image.skip_reason is None:
-        connection.execute(_ADD_RUN, {"image_id": image_id, "priority": PRIORITIES[image.origin]})
+        connection.execute(_ADD_RUN, {"image_id": image_id, "priority": image.priority})
     audit.record(session, actor, Action.RECEIVE, f"image {image_id}", patient_id)
     return Receipt(image_id, is_new=True, uid_conflict=bool(twins))
 
@@ -119,14 +126,12 @@ def _study_id(connection: Connection, filing: Filing) -> int | None:
     return connection.scalar(_STUDY, row) or _add(connection, _ADD_STUDY, row)
 
 
-def _patient_id(session: Session, person: Person, origin: Origin, wants_priors: bool) -> int:
+def _patient_id(session: Session, person: Person, origin: Origin) -> int:
     connection = session.connection()
     row = asdict(person) | {"search_name": searchable(person.name, person.identifier)}
     known = connection.execute(_PATIENT, row).first()
     if known is None:
-        return _add(connection, _ADD_PATIENT, row | {"priors_due_at": now() if wants_priors else None})
-    if wants_priors:
-        priors.want(session, known.id)
+        return _add(connection, _ADD_PATIENT, row)
     if person.name not in (None, known.name) and (origin is Origin.PUSHED or not known.name):  # names change
         connection.execute(update(Patient).where(Patient.id == known.id), {k: v for k, v in row.items() if v})
     return survivor(session, session.get_one(Patient, known.id)).id if known.merged_into_id else int(known.id)

@@ -20,16 +20,16 @@ def retry(
     from daemon.runtime.lock import is_running
     from daemon.settings import load_settings
     from db import audit
-    from db.queues import priors, reprocessing, tasks
+    from db.queues import reprocessing, tasks
     from db.terms import Action, Priority
 
     settings = load_settings(config, data_dir=data_dir, database_url=database_url)
     database = open_database(settings)
     again = reprocessing.queue(database, reprocessing.Selection(status="failed"), Priority.BACKLOG) if failed else 0
     with database.write() as session:
-        counts = {name: tasks.hasten(session, kind) + tasks.revive(session, kind) for name, kind in tasks.KINDS.items()}
+        kinds = {name: kind for name, kind in tasks.KINDS.items() if name != "priors" or settings.query_source}
+        counts = {name: tasks.hasten(session, kind) + tasks.revive(session, kind) for name, kind in kinds.items()}
         counts["analysis"] += again
-        counts["priors"] = priors.revive(session) if settings.query_source else 0
         summary = ", ".join(f"{count:,} × {name}" for name, count in counts.items() if count)
         if summary:
             audit.record(session, getpass.getuser(), Action.RETRY, summary)

@@ -20,6 +20,7 @@ from daemon.runtime.logs import describe
 from daemon.settings.peers import Peer
 from db import audit
 from db.models import Patient
+from db.models.fetches import Fetch
 from db.queues import priors
 from db.terms import Action, Origin
 
@@ -43,38 +44,39 @@ class Fetcher:
     def fetch_due(self) -> None:
         while not self._context.scheduler.stopping.is_set():
             with self._context.database.read() as session:
-                patient = priors.next_due(session)
-            if patient is None:
-                return
-            self._try(patient)
+                fetch = priors.next_due(session)
+                if fetch is None:
+                    return
+                patient = session.get_one(Patient, fetch.patient_id)
+            self._try(fetch, patient)
             self._on_progress()
 
-    def _try(self, patient: Patient) -> None:
+    def _try(self, fetch: Fetch, patient: Patient) -> None:
         database = self._context.database
         if has_wildcard(patient.identifier):
             with database.write() as session:
-                priors.fail(session, patient.id, WILDCARD, for_good=True)
+                priors.refused(session, fetch, WILDCARD, for_good=True)
             return
         try:
             self._fetch(patient)
         except Exception as error:  # whatever it is, it must not keep the next patient waiting
-            self._record(patient, error)
+            self._record(fetch, error)
         else:
             self._failed_calls = 0
             with database.write() as session:
-                priors.finish(session, patient.id)
+                priors.finish(session, fetch)
 
-    def _record(self, patient: Patient, error: Exception) -> None:
+    def _record(self, fetch: Fetch, error: Exception) -> None:
         why = describe(error)
         self._context.monitor.failures.labels("priors").inc()
-        if why != patient.priors_error:
+        if why != fetch.error:
             log.warning("Cannot fetch earlier images from %s: %s", self._source.ae_title, why)
         with self._context.database.write() as session:
             if isinstance(error, CallFailed | socket.gaierror) and not isinstance(error, NothingAccepted):
                 self._failed_calls += 1
-                priors.postpone(session, why, self._failed_calls)
+                priors.unreachable(session, why, self._failed_calls)
             else:
-                priors.fail(session, patient.id, why)
+                priors.refused(session, fetch, why)
 
     def _fetch(self, patient: Patient) -> None:
         context, source = self._context, self._source

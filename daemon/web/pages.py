@@ -11,6 +11,7 @@ from daemon.web.rendering import page
 from db import search
 from db.clock import now
 from db.history import pictures
+from db.queues import priors
 from db.search import Concern
 
 ROWS = 25
@@ -39,6 +40,7 @@ def patient(backend: WithBackend, request: Request, row_id: RowId) -> Response:
         found = patient_or_404(session, row_id)
         trend = read_trend(session, found)
         others = pictures.outside_visits(session, found.id, MOST_OTHER_PICTURES)
+        priors_error = priors.last_error(session, found.id)
     backend.record(request, "patient page", found.id)
     today = now().astimezone(backend.settings.time_zone).date()
     return page(
@@ -49,7 +51,7 @@ def patient(backend: WithBackend, request: Request, row_id: RowId) -> Response:
         charts=charts(trend),
         others=others,
         today=today,
-        priors_error=found.priors_error,
+        priors_error=priors_error,
     )
 
 

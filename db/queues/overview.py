@@ -87,13 +87,11 @@ def queues(session: Session) -> list[Queue]:
         ).one()
         return Queue(name, waiting, session.scalar(select(kind.queued_at).where(kind.id == first)) if waiting else None)
 
-    fetching = select(func.count(), func.min(Patient.first_seen_at)).where(Patient.priors_due_at.is_not(None))
     return [
         queue("live", Run, Run.priority <= Priority.PRIOR),
         queue("backlog", Run, Run.priority == Priority.BACKLOG),
         queue("nightly", Run, Run.priority == Priority.NIGHTLY),
         *(queue(name, kind) for name, kind in KINDS.items() if kind is not Run),
-        Queue("priors", *session.execute(fetching).one()),
     ]
 
 
@@ -111,11 +109,6 @@ def stuck(session: Session) -> list[Stuck]:
         for state, count, error, since, *destination in session.execute(query):
             aside = state == State.SET_ASIDE
             found.append(Stuck(name, next(iter(destination), None), aside, count, str(error), since))
-    given_up = Patient.priors_due_at.is_(None)
-    unfetched = select(given_up, func.count(), Patient.priors_error, func.min(Patient.first_seen_at))
-    unfetched = unfetched.where(Patient.priors_error.is_not(None)).group_by(given_up, Patient.priors_error)
-    for aside, count, error, since in session.execute(unfetched.limit(MOST_LISTED)):
-        found.append(Stuck("priors", None, aside, count, str(error), since))
     return found
 
 

@@ -8,8 +8,8 @@ from sqlalchemy.orm import Session, aliased
 
 from db.clock import now
 from db.history.change import CHANGE_THRESHOLD_DEG
-from db.models import Delivery, EyeHistory, Image, Output, Patient, Report, Run, StoredResult
-from db.queues import tasks
+from db.models import Delivery, EyeHistory, Image, Output, Report, Run, StoredResult
+from db.queues import priors, tasks
 from db.terms import Change, Priority, State
 
 PATIENCE = timedelta(minutes=2)
@@ -35,10 +35,7 @@ def _ready() -> Select[Report]:
             or_(sibling.acquired_at < Image.acquired_at, is_rerun),
             urgent_state == State.PENDING,
         ),
-        and_(
-            Report.deadline.is_not(None),
-            exists().where(Patient.id == Image.patient_id, Patient.priors_due_at.is_not(None)),
-        ),
+        and_(Report.deadline.is_not(None), priors.are_awaited(Image.patient_id)),
     )
     return (
         select(Report)

@@ -1,4 +1,4 @@
-"""What runs, reports, deliveries and commitments have in common."""
+"""What runs, reports, deliveries, commitments and fetches have in common."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -8,9 +8,16 @@ from sqlalchemy.orm import Session
 
 from db.clock import after_failures, now
 from db.models import Commitment, Delivery, Report, Run, Task
+from db.models.fetches import Fetch
 from db.terms import State
 
-KINDS: dict[str, type[Task]] = {"analysis": Run, "report": Report, "delivery": Delivery, "commitment": Commitment}
+KINDS: dict[str, type[Task]] = {
+    "analysis": Run,
+    "report": Report,
+    "delivery": Delivery,
+    "commitment": Commitment,
+    "priors": Fetch,
+}
 
 MOST_TRIES = 4
 """For work that crashes or hangs a worker. The first try may have been in a batch, and another image's fault."""

@@ -7,8 +7,8 @@ from daemon.jobs.compare import PRIORS_BEHIND, comparison_for
 from db.clock import after_failures, now
 from db.history.change import CHANGE_THRESHOLD_DEG
 from db.history.timeline import OTHER_VERSION
-from db.models import Delivery, Detail, Output, Patient, Report, Run, StoredResult, Visit
-from db.queues import deliveries, reports, reprocessing, runs, tasks
+from db.models import Delivery, Detail, Output, Report, Run, StoredResult, Visit
+from db.queues import deliveries, priors, reports, reprocessing, runs, tasks
 from db.queues.reprocessing import Selection
 from db.terms import Change, Origin, Priority, State
 from tests.support.histories import add_image, add_photo, add_result
@@ -84,7 +84,7 @@ def test_a_live_image_pulls_its_stale_priors_forward_and_its_report_waits_for_th
 def test_a_live_report_waits_for_fetched_priors_but_not_for_ever(database):
     add_photo(database, "P1", "2025-01-01", 110, image={"wants_report": True})
     with database.write() as session:
-        session.execute(update(Patient).values(priors_due_at=now()))
+        priors.want(session, 1, study_id=None)
     assert ready(database) is None
     with database.write() as session:
         session.execute(update(Report).values(deadline=now()))

@@ -14,6 +14,7 @@ from daemon.dimse.query_retrieve import FIND
 from daemon.reports.reading import summary
 from daemon.settings import load_settings
 from db.models import Image, Patient
+from db.models.fetches import Fetch
 from db.terms import Origin
 from tests.support.daemon import Daemon
 from tests.support.orthanc import Orthanc
@@ -35,7 +36,6 @@ def fetched(daemon):
 
 
 def wait_fetched(daemon):
-    daemon.wait_for(lambda: not daemon.count(Patient, Patient.priors_due_at.is_not(None)))
     daemon.wait_idle()
 
 
@@ -72,7 +72,7 @@ def test_the_first_report_compares_with_what_the_pacs_holds_of_this_patient_alon
         daemon.push(photo(124, "2026-01-01", **born))
         wait_fetched(daemon)
         visits = json.loads(daemon.cli("trend", "P1", "--json").stdout)["eyes"]["L"]["visits"]
-        assert [visit["angle_deg"] for visit in visits] == [140, 139, 125, 124]  # the PACS is asked once
+        assert [visit["angle_deg"] for visit in visits] == [141, 140, 139, 125, 124]
 
 
 def test_a_pacs_that_is_down_is_waited_for_and_no_id_is_a_wildcard(tmp_path, database_url):
@@ -82,7 +82,7 @@ def test_a_pacs_that_is_down_is_waited_for_and_no_id_is_a_wildcard(tmp_path, dat
     with daemon:
         assert daemon.cli("import", tmp_path / "imported").returncode == 0
         daemon.push(photo(PatientID="Søren/7"), photo(PatientID="*"))
-        daemon.wait_for(lambda: daemon.count(Patient, Patient.priors_error.is_not(None)) == 2)
+        daemon.wait_for(lambda: daemon.count(Fetch, Fetch.error.is_not(None)) == 2)
         status = daemon.cli("status").stdout
         assert "Cannot connect" in status and "would match other patients" in status and "Søren" not in status
         daemon.stop()
@@ -92,7 +92,7 @@ def test_a_pacs_that_is_down_is_waited_for_and_no_id_is_a_wildcard(tmp_path, dat
             daemon.start()
             wait_fetched(daemon)
         assert fetched(daemon) == {earlier.SOPInstanceUID}
-        assert daemon.rows(select(Patient.identifier).where(Patient.priors_error.is_not(None))) == [("*",)]
+        assert daemon.rows(select(Patient.identifier).join(Fetch).where(Fetch.error.is_not(None))) == [("*",)]
 
 
 def test_a_move_that_cannot_reach_us_says_so(tmp_path):
@@ -100,7 +100,7 @@ def test_a_move_that_cannot_reach_us_says_so(tmp_path):
     with orthanc, daemon:
         orthanc.upload(encode(photo(140, "2021-01-01")))
         daemon.push(photo())
-        error = daemon.wait_for(lambda: daemon.rows(select(Patient.priors_error))[0][0])
+        error = daemon.wait_for(lambda: daemon.rows(select(Fetch.error))[0][0])
         assert "allowed_senders" in error
 
 
