@@ -95,3 +95,12 @@ def record(
         output.deliveries = [Delivery(destination=destination) for destination in destinations]
         session.add(output)
     return True
+
+
+def reconsider(session: Session, patient_id: int | None, study_id: int) -> None:
+    """A verdict, a filing or a person's decision may have changed what the study's report says."""
+    reported = Image.study_id == study_id, Image.patient_id == patient_id, Image.wants_report
+    waiting = exists().where(Report.result_id == StoredResult.id, Report.finished_at.is_(None))
+    current = select(StoredResult.id).join(StoredResult.image).where(*reported, StoredResult.superseded_at.is_(None))
+    for result_id in session.scalars(current.where(~waiting)).all():
+        queue(session, result_id, Priority.BACKLOG)
