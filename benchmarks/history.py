@@ -25,7 +25,7 @@ from db.models import Image, Patient, StoredResult
 from tests.support.daemon import Daemon
 from tests.support.photos import photo_file, retina
 from tests.support.postgres import Postgres
-from tests.support.site import BEARER, TOKEN
+from tests.support.site import add_user
 
 REPEATS = 21
 ROUNDS, IMAGES = 5, 200
@@ -122,9 +122,10 @@ def measure(folder: Path, database_url: str | None, results: int) -> None:
     print(f"{'PostgreSQL' if database_url else 'SQLite'}: {stored:,} results of {people:,} patients", flush=True)
     patients = longest_histories(results)
     with (
-        Daemon(folder, database_url=database_url, web_tokens={"benchmark": TOKEN}, log_level="warning") as daemon,
-        httpx.Client(base_url=daemon.url, headers=BEARER, timeout=60, trust_env=False) as client,
+        Daemon(folder, database_url=database_url, log_level="warning") as daemon,
+        httpx.Client(base_url=daemon.url, timeout=60, trust_env=False) as client,
     ):
+        client.headers.update(add_user(daemon.database, "benchmark", "reviewer"))
         daemon.wait_ready()
         daemon.wait_idle()
         trends(daemon, patients)

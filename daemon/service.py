@@ -55,7 +55,7 @@ class Service:
             self.scheduler.add("The instance lock", self._keep_lock, every_seconds=5)
             gc.freeze()  # pynetdicom forces collections, which need not walk every imported module
             listener.start()
-            log.info("%s", directions(settings))
+            log.info("%s", directions(settings, self.database))
             if not settings.destinations:
                 log.info("No destination is set: results are stored, and no report is sent")
             self.stages.start()

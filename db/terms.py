@@ -79,3 +79,4 @@ class Action(StrEnum):
     REPROCESS = "reprocess"
     DECIDE = "decide"
     UNDO = "undo"
+    USER = "user"

@@ -15,6 +15,7 @@ from daemon.cli.retry import retry
 from daemon.cli.serve import serve
 from daemon.cli.status import status
 from daemon.cli.trend import trend
+from daemon.cli.user import user
 from daemon.exceptions import Problem
 
 app = typer.Typer(
@@ -50,6 +51,7 @@ app.command()(demo)
 app.command()(trend)
 app.command("import")(import_archive)
 app.add_typer(patient)
+app.add_typer(user)
 app.command()(status)
 app.command()(retry)
 app.command()(reprocess)

@@ -63,6 +63,8 @@ def _is_path(name: str) -> bool:
 
 def _refuse_unknown(names: Iterable[str], known: list[str], source: str) -> None:
     for name in names:
+        if name.removeprefix(PREFIX).lower() == "web_tokens":
+            raise Problem(f"{name} is replaced by users: delete it from {source}, then run `fundusd user add` for each")
         if name not in known:
             hint = "".join(f"; did you mean {near}?" for near in get_close_matches(name, known, 1, 0.75))
             raise Problem(f"Unknown setting {name!r} in {source}{hint}")

@@ -1,7 +1,6 @@
 """Every setting, with its default. docs/settings.md describes them."""
 
 import os
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -28,24 +27,7 @@ def _split(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
-def _name_each(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    pairs = [item.partition("=")[::2] for item in _split(value)]
-    if not all(name and token.strip("=") for name, token in pairs):
-        raise ValueError("write NAME=TOKEN,NAME=TOKEN")
-    return dict(pairs)
-
-
-def _check_token(token: SecretStr) -> SecretStr:
-    if not re.fullmatch(r"[!-~]{16,512}", token.get_secret_value()):
-        raise ValueError("a token is 16 or more ASCII characters, without spaces")
-    return token
-
-
 CommaSeparated = BeforeValidator(_split)
-Named = BeforeValidator(_name_each)
-Token = Annotated[SecretStr, AfterValidator(_check_token)]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
@@ -88,7 +70,7 @@ class Settings(BaseSettings):
     http_certificate: Location | None = None
     http_key: Location | None = None
     http_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, CommaSeparated] = ()
-    web_tokens: Annotated[dict[str, Token], NoDecode, Named] = {}
+    http_user_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")] | None = None
 
     devices: Annotated[tuple[str, ...], NoDecode, CommaSeparated] = ()
     workers: PositiveInt | None = None
@@ -122,8 +104,8 @@ class Settings(BaseSettings):
             raise ValueError("http_certificate and http_key go together")
         if not (is_loopback(self.http_host) or self.http_certificate or self.http_proxies):
             raise ValueError(f"serving pages on {self.http_host} needs http_certificate and http_key, or http_proxies")
-        if len(set(self.web_tokens.values())) < len(self.web_tokens):
-            raise ValueError("two names in web_tokens have the same token, so the audit could not tell them apart")
+        if self.http_user_header and not self.http_proxies:
+            raise ValueError("http_user_header needs http_proxies, the only peers whose word is taken")
         return self
 
     @model_validator(mode="after")

@@ -14,7 +14,7 @@ from db.search import Concern
 
 Limit = Annotated[int, Query(ge=1, le=200)]
 
-# The gate checks the token; this only tells OpenAPI about it.
+# `Authentication` checks the token; this only tells OpenAPI about it.
 router = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
 
 

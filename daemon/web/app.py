@@ -1,6 +1,5 @@
 """The web application."""
 
-import logging
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
@@ -10,17 +9,16 @@ from starlette.exceptions import HTTPException
 
 from daemon.measures import DISCLAIMER
 from daemon.runtime.health import Monitor
-from daemon.runtime.logs import describe
 from daemon.settings import Settings
 from daemon.web import api, operations, pages, visit
+from daemon.web.authentication import Authentication
 from daemon.web.backend import Backend
-from daemon.web.gate import Gate
 from daemon.web.health import health_router, metrics_router
-from daemon.web.rendering import compile_templates, failure, is_for_a_program
+from daemon.web.rendering import compile_templates, failure, is_for_a_program, no_database
+from daemon.web.roles import needs
 from db.database import Database
 from db.errors import DatabaseError
-
-log = logging.getLogger(__name__)
+from db.roles import Role
 
 NO_PAGE = "There is no page at this address."
 
@@ -30,15 +28,15 @@ def create_app(settings: Settings, database: Database, monitor: Monitor, fingerp
     app = FastAPI(title="fundusd", version=version("fundusd"), description=DISCLAIMER, docs_url=None, redoc_url=None)
     app.router.redirect_slashes = False  # behind a proxy it would redirect to plain HTTP
     app.state.backend = Backend(settings, database, monitor, fingerprint)
-    app.state.census = operations.Census(app.state.backend)
-    app.middleware("http")(Gate(settings))
+    app.state.counts = operations.CountCache(app.state.backend)
+    app.middleware("http")(Authentication(settings, database))
     for routes in (pages, visit, operations, api):
-        app.include_router(routes.router)
+        app.include_router(routes.router, dependencies=[needs(Role.VIEWER)])
     app.include_router(health_router(monitor))
     app.include_router(metrics_router(monitor))
     app.exception_handler(HTTPException)(_refused)
     app.exception_handler(RequestValidationError)(_misaddressed)
-    app.exception_handler(DatabaseError)(_no_database)
+    app.exception_handler(DatabaseError)(no_database)
     app.exception_handler(Exception)(_broken)
     compile_templates()
     return app
@@ -54,11 +52,6 @@ async def _misaddressed(request: Request, error: RequestValidationError) -> Resp
     if error.errors()[0]["type"] == "string_too_long":
         return failure(request, 400, "That is too long to search for.")
     return failure(request, 404, NO_PAGE)
-
-
-async def _no_database(request: Request, error: DatabaseError) -> Response:
-    log.error("A page could not be shown: %s", describe(error))
-    return failure(request, 503, "The database does not answer. Try again in a moment.")
 
 
 async def _broken(request: Request, _: Exception) -> Response:

@@ -29,12 +29,12 @@ class Count:
     hours: list[tuple[datetime, int]]
 
 
-class Census:
+class CountCache:
     """A large archive takes too long to count, so its page shows the last count and reloads for the next."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._thread = ThreadPoolExecutor(1, "census")
+        self._thread = ThreadPoolExecutor(1, "counting")
         self._last: Count | None = None
         self._counting: Future[Count] = self._thread.submit(self._count)
 
@@ -58,7 +58,7 @@ class Census:
 
 @router.get("/operations")
 def operations(backend: WithBackend, request: Request) -> Response:
-    count, moment = request.app.state.census.latest(), now()
+    count, moment = request.app.state.counts.latest(), now()
     response = page(
         request,
         "operations.html",

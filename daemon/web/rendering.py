@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import logging
 from datetime import date
 from http import HTTPStatus
 from pathlib import Path
@@ -13,8 +14,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from daemon import measures
+from daemon.runtime.logs import describe
 from daemon.trends import words
+from db.errors import DatabaseError
 from db.names import readable
+
+log = logging.getLogger(__name__)
 
 _HERE = Path(__file__).parent
 _STYLE = "".join((_HERE / "static" / f"{name}.css").read_text("utf-8") for name in ("frame", "findings", "print"))
@@ -31,7 +36,7 @@ HEADERS = {
     "Content-Security-Policy": f"default-src 'none'; img-src 'self' data:; style-src {_allow(_STYLE)};"
     f" script-src {_allow(_SCRIPT)}; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",  # with none at all, a form would not name its origin
     "X-Content-Type-Options": "nosniff",
 }
 
@@ -73,15 +78,20 @@ def compile_templates() -> None:
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
-    viewer = getattr(request.state, "name", None)
-    return HTMLResponse(_templates.get_template(template).render(viewer=viewer, **values), status, HEADERS)
+    caller = getattr(request.state, "caller", None)
+    return HTMLResponse(_templates.get_template(template).render(caller=caller, **values), status, HEADERS)
 
 
 def is_for_a_program(request: Request) -> bool:
-    return bool(request.scope["path"].startswith(("/api/", "/metrics", "/openapi.json")))
+    return bool(request.scope["path"].startswith(("/api/", "/dicom-web", "/fhir", "/metrics", "/openapi.json")))
 
 
 def failure(request: Request, status: int, why: str) -> Response:
     if is_for_a_program(request):
         return JSONResponse({"detail": why}, status, HEADERS)
     return page(request, "failure.html", status, heading=HTTPStatus(status).phrase.capitalize(), why=why)
+
+
+def no_database(request: Request, error: DatabaseError) -> Response:
+    log.error("A page could not be shown: %s", describe(error))
+    return failure(request, 503, "The database does not answer. Try again in a moment.")

@@ -29,7 +29,7 @@ class WebServer:
             log_config=None,
             access_log=False,
             server_header=False,
-            proxy_headers=False,  # the gate believes declared proxies only
+            proxy_headers=False,  # `Authentication` believes declared proxies only
             lifespan="off",
             ws="none",
             timeout_graceful_shutdown=1,

@@ -5,6 +5,7 @@ from db.models.base import Base
 from db.models.measures import CURRENT_RESULT, IS_CURRENT, Comparison, Detail, Lesion, StoredResult
 from db.models.review import Decision, WorkItem
 from db.models.trends import EyeHistory, Visit, VisitLesion, VisitPhoto
+from db.models.users import User
 from db.models.work import AuditEntry, Commitment, Delivery, Output, Report, Run, Task
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "StoredResult",
     "Study",
     "Task",
+    "User",
     "Visit",
     "VisitLesion",
     "VisitPhoto",

@@ -1,8 +1,26 @@
 """Users, and the keys that a search goes by."""
 
+import sqlalchemy as sa
+from alembic import op
+
 revision = "0005"
 down_revision = "0004"
 
 
 def upgrade() -> None:
-    pass
+    op.create_table(
+        "users",
+        sa.Column("id", sa.Integer(), primary_key=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("folded_name", sa.Text(), nullable=False),
+        sa.Column("role", sa.String(20), nullable=False),
+        sa.Column("token_sha256", sa.Text(), nullable=False),
+        sa.Column("added_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("removed_at", sa.DateTime(timezone=True)),
+        sa.UniqueConstraint("token_sha256", name="uq_users_token_sha256"),
+        sqlite_autoincrement=True,
+    )
+    current = sa.text("removed_at IS NULL")
+    op.create_index(
+        "uq_users_name", "users", ["folded_name"], unique=True, sqlite_where=current, postgresql_where=current
+    )

@@ -27,7 +27,7 @@ PAPERS = {"A4": (8.27, 11.69), "Letter": (8.5, 11)}
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("browser")
-    settings = load_settings(data_dir=folder, http_port=free_port(), web_tokens={"nurse": TOKEN}, min_free_mb=1)
+    settings = load_settings(data_dir=folder, http_port=free_port(), min_free_mb=1)
     with closing(open_database(settings, create=True)) as database, chromium(folder / "profile") as browser:
         fill_clinic(database)
         with WebServer(settings, site(settings, database)):

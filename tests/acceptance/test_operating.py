@@ -79,8 +79,9 @@ def test_the_quick_commands_and_the_listener_import_nothing_heavy(settings, data
 
 
 def test_health_and_the_documented_metrics(tmp_path):
-    pacs, token = Pacs(), "x" * 16
-    with Daemon(tmp_path, destinations=[pacs.address], outputs=["sr"], web_tokens={"prometheus": token}) as daemon:
+    pacs = Pacs()
+    with Daemon(tmp_path, destinations=[pacs.address], outputs=["sr"]) as daemon:
+        token = daemon.cli("user", "add", "prometheus", "--role", "viewer").stdout.strip()
 
         def scrape():
             answer = httpx.get(f"{daemon.url}/metrics", headers={"Authorization": f"Bearer {token}"}, trust_env=False)

@@ -21,14 +21,12 @@ from db.queues import deliveries, reports
 from pipeline.terms import Kind, Status
 from tests.support.histories import add_image, add_photo, add_result
 from tests.support.results import measured_result
-from tests.support.site import BEARER, MARKUP, TOKEN, fill_clinic, image_path, patient_path, site
+from tests.support.site import BEARER, MARKUP, fill_clinic, image_path, patient_path, site
 from tests.support.waiting import wait_for
 
 
 def client_of(settings, database):
-    return TestClient(
-        site(load_settings(data_dir=settings.data_dir, web_tokens={"t": TOKEN}), database), headers=BEARER
-    )
+    return TestClient(site(load_settings(data_dir=settings.data_dir), database), headers=BEARER)
 
 
 def words(response):
@@ -251,7 +249,7 @@ def test_a_large_archive_is_counted_in_the_background(client, database, monkeypa
     monkeypatch.setattr(operations, "MANY_IMAGES", 1)
     monkeypatch.setattr(operations, "FRESH", timedelta(hours=1))
     add_image(database)
-    wait_for(client.app.state.census._counting.done)
+    wait_for(client.app.state.counts._counting.done)
     assert "1 Images waiting" in words(client.get("/operations"))
     add_image(database)
     monkeypatch.setattr(operations, "FRESH", timedelta(0))

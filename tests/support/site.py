@@ -5,8 +5,11 @@ from sqlalchemy import select
 
 from daemon.runtime.health import Monitor
 from daemon.runtime.store import Store
+from daemon.web.access import TOKEN_FILE
 from daemon.web.app import create_app
+from db import users
 from db.models import Image, Patient, StoredResult
+from db.roles import Role
 from pipeline.results import Retinopathy
 from pipeline.terms import Region
 from tests.support.histories import add_image, add_photo
@@ -19,9 +22,17 @@ PREVIEW = simplejpeg.encode_jpeg(retina(512))
 MARKUP = '<img src=x onerror="document.title=1">'
 
 
+def add_user(database, name, role):
+    """Returns the headers of their requests."""
+    with database.write() as session:
+        return {"Authorization": f"Bearer {users.add(session, name, Role(role), 'test')}"}
+
+
 def site(settings, database):
+    """TOKEN is its shared token."""
     store = Store(settings)
     store.prepare()
+    (settings.data_dir / TOKEN_FILE).write_text(TOKEN)
     return create_app(settings, database, Monitor(database, store), "one")
 
 

@@ -3,11 +3,10 @@ function signInByLink() {
   const link = location.hash.match(/^#token=(.+)/);
   if (!link) return;
   history.replaceState(null, "", location.pathname + location.search);
-  const field = document.querySelector("#token");
-  if (field) {
-    field.value = decodeURIComponent(link[1]);
-    field.form.submit();
-  }
+  const form = document.querySelector("#link");
+  form.elements.token.value = decodeURIComponent(link[1]);
+  form.elements.next.value = location.pathname + location.search;
+  form.submit();
 }
 signInByLink();
 addEventListener("hashchange", signInByLink);
