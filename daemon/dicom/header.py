@@ -55,6 +55,7 @@ class Header:
     issuer: str | None
     patient_name: str | None
     birth_date: date | None
+    sex: str | None  # M, F or O
     accession_number: str | None
     device: str | None
     acquired_at: datetime | None  # aware, in the offset where it was taken
@@ -77,6 +78,7 @@ def read_header(source: bytes | Path, zone: tzinfo) -> Header:
             issuer=stated_issuer(header),
             patient_name=text(header, "PatientName") or None,
             birth_date=parse_date(text(header, "PatientBirthDate")),
+            sex=stated_sex(header),
             accession_number=text(header, "AccessionNumber") or None,
             device=f"{text(header, 'Manufacturer')} {text(header, 'ManufacturerModelName')}".strip() or None,
             acquired_at=acquisition_time(header, zone),
@@ -118,6 +120,11 @@ def stated_eye(header: Dataset) -> Eye | None:
             stated |= code_values(item, f"{part}ModifierSequence")
     sides = {_SIDES[each] for each in stated if each in _SIDES}
     return Eye(sides.pop()) if sides in ({"L"}, {"R"}) else None
+
+
+def stated_sex(header: Dataset) -> str | None:
+    sex = text(header, "PatientSex").upper()
+    return sex if sex in ("M", "F", "O") else None
 
 
 def stated_issuer(header: Dataset) -> str | None:

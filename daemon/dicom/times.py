@@ -1,7 +1,8 @@
 """When a picture was taken, from dates that may be missing, placeholders, or the day of an export."""
 
 import re
-from datetime import date, datetime, time, timedelta, timezone, tzinfo
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 
 from pydicom.dataset import Dataset
 
@@ -10,19 +11,29 @@ from daemon.dicom.parsing import text
 _PLAUSIBLE_YEARS = range(1950, 2100)
 _CLOCK_EPOCHS = (date(1970, 1, 1), date(1980, 1, 1))
 _LONGEST_STUDY = timedelta(days=2)
+_ZONE_ERROR = timedelta(hours=14)  # of a site east of Greenwich whose time zone is left at UTC
 
 
 def acquisition_time(header: Dataset, zone: tzinfo) -> datetime | None:
     """The first real date of acquisition, content, series and study, in the file's own offset or else in `zone`."""
+    arrived = datetime.now(UTC)
+    return next((each for each in _stated_times(header, zone) if not is_after_arrival(each, arrived)), None)
+
+
+def is_after_arrival(taken: datetime, arrived: datetime) -> bool:
+    """Such a date is a wrong clock's, and would stand as the eye's latest visit for years."""
+    return taken.date() > arrived.astimezone(taken.tzinfo).date() and taken - arrived > _ZONE_ERROR
+
+
+def _stated_times(header: Dataset, zone: tzinfo) -> Iterator[datetime]:
     zone = stated_offset(header) or zone
     stamp = text(header, "AcquisitionDateTime")
     if day := _real_date(stamp[:8]):
-        return datetime.combine(day, parse_time(stamp[8:]) or time(), _offset(stamp[-5:]) or zone)
+        yield datetime.combine(day, parse_time(stamp[8:]) or time(), _offset(stamp[-5:]) or zone)
     for level in ("Acquisition", "Content", "Series", "Study"):
         day = _real_date(text(header, f"{level}Date"))
         if day and (level == "Acquisition" or not _is_export_day(header, day)):
-            return datetime.combine(day, parse_time(text(header, f"{level}Time")) or time(), zone)
-    return None
+            yield datetime.combine(day, parse_time(text(header, f"{level}Time")) or time(), zone)
 
 
 def stated_offset(header: Dataset) -> timezone | None:

@@ -1,11 +1,9 @@
 """Storage Commitment as an SCP: tells a sender which of its objects are safe with us."""
 
-import hashlib
 import logging
 from datetime import timedelta
 from functools import partial
 from io import BytesIO
-from pathlib import Path
 from typing import Any, cast
 
 from pydicom.dataset import Dataset
@@ -20,11 +18,11 @@ from sqlalchemy import select, update
 
 from daemon.context import Context
 from daemon.dicom.parsing import items, readable, text
-from daemon.dicom.part10 import read_meta
 from daemon.dimse.association import CallFailed, associate
 from daemon.dimse.receiving import Receiver
 from daemon.exceptions import BadFile
 from daemon.runtime.logs import describe
+from daemon.runtime.store import is_sound
 from daemon.settings.peers import Peer
 from db import audit
 from db.clock import now
@@ -166,7 +164,7 @@ class Commitments:
             return NO_SUCH_INSTANCE
         if sop_class_uid not in {each.sop_class_uid for each in images} | {each.sop_class_uid for each in outputs}:
             return CLASS_CONFLICT
-        intact = [_digest(store.image_path(image.sha256)) == image.sha256 for image in images]
+        intact = [is_sound(store.image_path(image.sha256)) for image in images]
         intact += [store.output_path(output.file_name).exists() for output in outputs]
         return None if all(intact) else PROCESSING_FAILURE
 
@@ -187,12 +185,3 @@ def _read_request(event: evt.Event) -> Commitment:
 
 def _event_type(report: Dataset) -> int:
     return 2 if "FailedSOPSequence" in report else 1
-
-
-def _digest(path: Path) -> str | None:
-    try:
-        with path.open("rb") as file:
-            read_meta(file)
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except (OSError, BadFile):
-        return None

@@ -10,6 +10,7 @@ from daemon.analysis.result import Analysis
 from daemon.analysis.rows import to_row
 from daemon.context import Context
 from daemon.jobs.dispatcher import Dispatcher
+from daemon.runtime.store import DamagedFile
 from daemon.workers import tasks
 from daemon.workers.base import Worker
 from db.queues import runs
@@ -43,20 +44,35 @@ class AnalysisDispatcher(Dispatcher[list[QueuedImage]]):
     def perform(self, worker: Worker, claim: list[QueuedImage]) -> Callable[[], None]:
         context = self.context
         log.debug("Worker %s takes %d images", worker.name, len(claim))
-        files = [worker.load(context.store.image_path(job.sha256)) for job in claim]
+        files = [self._load(worker, job) for job in claim]
         timeout = context.settings.analysis_timeout_seconds
         return partial(self._record, claim, worker.run(partial(self.task, worker.allocation, files=files), timeout))
 
-    def _record(self, claim: list[QueuedImage], analyses: list[Analysis]) -> None:
+    def _load(self, worker: Worker, job: QueuedImage) -> tasks.StoredFile:
+        path = self.context.store.image_path(job.sha256)
+        try:
+            loaded = worker.load(path)
+        except OSError:  # the worker's check then names the file
+            loaded = b""
+        return tasks.StoredFile(path, loaded if isinstance(loaded, bytes) else None, job.side)
+
+    def _record(self, claim: list[QueuedImage], outcomes: list[Analysis | DamagedFile]) -> None:
         context = self.context
+        done = [(job, each) for job, each in zip(claim, outcomes, strict=True) if isinstance(each, Analysis)]
+        damaged = [(job, each) for job, each in zip(claim, outcomes, strict=True) if isinstance(each, DamagedFile)]
         with context.monitor.seconds.labels("record").time():
-            rows = [to_row(analysis, self.fingerprint) for analysis in analyses]
+            rows = [(job, to_row(analysis, self.fingerprint)) for job, analysis in done]
             with context.database.write() as session:
-                for job, row in zip(claim, rows, strict=True):
+                for job, row in rows:
                     runs.record(session, job.run_id, row)
+                for job, error in damaged:
+                    runs.set_aside(session, job.run_id, str(error))
         self.wake_next()
-        for job, analysis in zip(claim, analyses, strict=True):
+        for job, analysis in done:
             self._note(job, analysis.result)
+        for job, error in damaged:
+            log.error("Image %d: %s", job.image_id, error)
+            context.monitor.failures.labels(self.stage).inc()
 
     def _note(self, job: QueuedImage, result: Result) -> None:
         level = logging.INFO if job.priority == Priority.LIVE else logging.DEBUG

@@ -5,6 +5,7 @@ from sqlalchemy.exc import ArgumentError
 
 import migrations
 from daemon.exceptions import Problem
+from daemon.runtime import folder
 from daemon.runtime.lock import is_running
 from daemon.settings import Settings
 from db.database import Database
@@ -13,34 +14,39 @@ SQLITE_FILE = "fundusd.sqlite"
 
 
 def open_database(settings: Settings, create: bool = False) -> Database:
-    """With `create`, makes the data folder and brings the schema up to date; without, they must be so already."""
+    """With `create`, makes the data folder or checks that it is the database's own, and upgrades the schema."""
     url = _url(settings)
     place = url.set(query={}) if settings.database_url else settings.data_dir
     absent = f"No fundusd data in {place}: check --data-dir or --config"
-    if create:
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if url.get_backend_name() == "sqlite":
         file = settings.data_dir / (url.database or SQLITE_FILE)
         url = url.set(database=str(file))
         if not file.exists():
             if not create:
                 raise Problem(absent)
+            if folder.is_tied(settings):
+                raise folder.foreign_folder(settings)
+            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             file.touch(mode=0o600)
     try:
         database = Database(url.render_as_string(hide_password=False))
     except ModuleNotFoundError:
         raise Problem("PostgreSQL needs its driver: pip install 'fundusd[postgres]'") from None
     revision, known = database.revision(), migrations.revisions()
-    if revision == known[-1]:
+    if revision == known[-1] and not create:
         return database
     if revision and revision not in known:
         raise Problem(f"The database was written by a newer fundusd (schema {revision}): upgrade, or restore a backup")
     if not create:
         raise Problem("The database needs upgrading: start `fundusd serve` first" if revision else absent)
-    if revision and is_running(settings, database):
-        raise Problem("An older fundusd is running on this data: stop it before the database is upgraded")
-    with database.write() as session:
-        migrations.upgrade(session.connection())
+    folder.require_own_folder(settings, database)
+    settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if revision != known[-1]:
+        if revision and is_running(settings, database):
+            raise Problem("An older fundusd is running on this data: stop it before the database is upgraded")
+        with database.write() as session:
+            migrations.upgrade(session.connection(), settings.data_dir)
+    folder.tie(settings, database)
     return database
 
 

@@ -6,12 +6,14 @@ import shutil
 import tempfile
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
-from daemon.exceptions import Problem
+from daemon.exceptions import BadFile, Problem
 from daemon.settings import Settings
 
 ABANDONED_SECONDS = 3600
@@ -21,6 +23,55 @@ _SYNCERS = ThreadPoolExecutor(16, "sync")
 
 class DiskFull(Problem):
     pass
+
+
+class DamagedFile(Problem):
+    """A stored image that is not what was received. No fault of the photo's, so it is never a result."""
+
+
+def digest(file: BinaryIO) -> str:
+    """Of a DICOM file's data set, as `Spool` takes it. Raises BadFile."""
+    from daemon.dicom.part10 import read_meta  # pydicom would slow the commands that only ask for free space
+
+    read_meta(file)
+    found = hashlib.sha256()
+    while chunk := file.read(2**20):
+        found.update(chunk)
+    return found.hexdigest()
+
+
+def check(path: Path, data: bytes | None = None) -> None:
+    """Raises DamagedFile unless a stored image, or the `data` that were read from it, has the hash in its name."""
+    try:
+        with path.open("rb") if data is None else BytesIO(data) as file:
+            if digest(file) == path.stem:
+                return
+    except (OSError, BadFile) as error:
+        raise _damaged(path, error) from None
+    raise _damaged(path)
+
+
+def is_sound(path: Path) -> bool:
+    try:
+        check(path)
+    except DamagedFile:
+        return False
+    return True
+
+
+def read_checked(path: Path) -> bytes:
+    """The way to read a stored image. Raises DamagedFile."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise _damaged(path, error) from None
+    check(path, data)
+    return data
+
+
+def _damaged(path: Path, error: Exception | None = None) -> DamagedFile:
+    what = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else "is damaged"
+    return DamagedFile(f"The stored file {path} {what}: send the image again, or restore the file from a backup")
 
 
 class Spool:
@@ -132,6 +183,11 @@ class Store:
                 folders.add(path.parent)
         for folder in folders:
             _sync_folder(folder)
+
+    def files(self) -> Iterator[Path]:
+        """Images, outputs, and what is on its way in."""
+        for folder in (*self._images.iterdir(), *self._outputs.iterdir(), self._incoming):
+            yield from folder.iterdir() if folder.is_dir() else ()
 
     def sweep(self) -> None:
         """Removes what a crash left half written. Only for the lock's holder; an `import` may be at work beside it."""

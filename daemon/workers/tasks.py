@@ -13,13 +13,16 @@ from daemon.dicom.part10 import deflated
 from daemon.reports.objects import EncodedObject, ReportKind
 from daemon.runtime.heap import keep_freed_memory
 from daemon.runtime.logs import describe, trace
+from daemon.runtime.store import DamagedFile, check, read_checked
 from daemon.workers.base import Allocation, Unavailable, WorkFailed
 from db.history.eyes import Compare
 from pipeline.fingerprint import DEFAULT_OPTIONS, fingerprint
+from pipeline.results import Result
+from pipeline.terms import Eye, Status
 
 if TYPE_CHECKING:
     from daemon.analysis.batching import BatchAnalyser
-    from daemon.analysis.files import PhotoAnalyser
+    from daemon.analysis.files import DecodedPhoto, PhotoAnalyser
 
 log = logging.getLogger(__name__)
 
@@ -60,16 +63,43 @@ def count_gpus() -> int:
     return torch.cuda.device_count()
 
 
-def analyse(toolkit: Toolkit, expected: str, allocation: Allocation, files: Sequence[Path | bytes]) -> list[Analysis]:
+@dataclass(frozen=True)
+class StoredFile:
+    path: Path
+    data: bytes | None = None  # for a worker that cannot reach the path
+    side: str | None = None  # under which it is filed: a person may have corrected the header's
+
+    def prepare(self) -> "DecodedPhoto | Analysis":
+        """Raises DamagedFile."""
+        from daemon.analysis.files import prepare
+
+        if self.data is not None:
+            check(self.path, self.data)
+        prepared = prepare(read_checked(self.path) if self.data is None else self.data)
+        if self.side is None:
+            return prepared
+        if isinstance(prepared, Analysis):
+            return replace(prepared, result=replace(prepared.result, eye=prepared.result.eye and Eye(self.side)))
+        return replace(prepared, photo=replace(prepared.photo, eye=Eye(self.side)))
+
+
+def analyse(
+    toolkit: Toolkit, expected: str, allocation: Allocation, files: Sequence[StoredFile]
+) -> list[Analysis | DamagedFile]:
     """With no files, it only checks the fingerprint and warms the analyser."""
-    from daemon.analysis.files import prepare
+    damaged: dict[Path, DamagedFile] = {}
+
+    def prepare(file: StoredFile) -> "DecodedPhoto | Analysis":
+        try:
+            return file.prepare()
+        except DamagedFile as error:  # the rest of the batch goes on
+            damaged[file.path] = error
+            return Analysis(Result(Status.FAILED))
 
     if (found := toolkit.fingerprint()) != expected:
         raise Unavailable(f"The worker's pipeline is {found} and the daemon's is {expected}: run one version on both")
-    analyser = _batch_analyser(toolkit.load_analyser, allocation)
-    return list(
-        analyser.analyse(files, lambda f: prepare(f.read_bytes() if isinstance(f, Path) else f), DEFAULT_OPTIONS)
-    )
+    analyses = list(_batch_analyser(toolkit.load_analyser, allocation).analyse(files, prepare, DEFAULT_OPTIONS))
+    return [damaged.get(file.path, analysis) for file, analysis in zip(files, analyses, strict=True)]
 
 
 def warm_writer() -> None:
@@ -82,7 +112,7 @@ def write_reports(source: Path, *arguments: Any) -> list[EncodedObject]:
     from daemon.dicom.header import without_pixels
     from daemon.reports.build import build_reports
 
-    return [_for_keeping(report) for report in build_reports(without_pixels(source), *arguments)]
+    return [_for_keeping(report) for report in build_reports(without_pixels(read_checked(source)), *arguments)]
 
 
 def _for_keeping(report: EncodedObject) -> EncodedObject:

@@ -2,7 +2,7 @@
 
 from datetime import date, datetime
 
-from sqlalchemy import BigInteger, ForeignKey, UniqueConstraint
+from sqlalchemy import JSON, BigInteger, ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, Stamp, owner, partial_index
@@ -24,6 +24,8 @@ class Patient(Base):
     name: Mapped[str | None]
     search_name: Mapped[str] = mapped_column(index=True)  # see `db.names.searchable`
     birth_date: Mapped[date | None]
+    sex: Mapped[str | None]  # M, F or O
+    former_names: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
     first_seen_at: Mapped[Stamp]
     merged_into_id: Mapped[int | None] = owner("patients")  # later images under this ID go to that patient
 
@@ -44,10 +46,18 @@ class Study(Base):
 
 
 class Image(Base):
-    """One received object, whether or not it is a picture."""
+    """One received object, whether or not it is a picture.
+
+    Its patient, study, date and side are those under which it is filed. `db.filing` works them out from what the file
+    claims and what people decided.
+    """
 
     __tablename__ = "images"
-    __table_args__ = (partial_index("ix_images_skipped", "id", where="skip_reason IS NOT NULL"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        partial_index("ix_images_skipped", "id", where="skip_reason IS NOT NULL"),
+        partial_index("ix_images_replaced_by_id", "replaced_by_id", where="replaced_by_id IS NOT NULL"),
+        NEVER_REUSE_IDS,
+    )
 
     id: Mapped[Key]
     sha256: Mapped[str] = mapped_column(unique=True)  # of the data set; names the file
@@ -69,6 +79,49 @@ class Image(Base):
     received_at: Mapped[Stamp]
     withdrawn: Mapped[Flag]  # it is in no history and on no list
     identity_doubt: Mapped[str | None]  # why it joins no patient until a person settles whose it is
+    replaced_by_id: Mapped[int | None]  # this row only keeps a file of that image from before a correction
+
+    # No foreign keys: an image that was moved outlives the patient whom its file names.
+    claimed_patient_id: Mapped[int | None] = mapped_column(index=True)  # whose ID the file bears, merged or not
+    claimed_name: Mapped[str | None]
+    claimed_birth_date: Mapped[date | None]
+    claimed_sex: Mapped[str | None]
+    claimed_study_id: Mapped[int | None]
+    claimed_at: Mapped[datetime | None]
+    claimed_on: Mapped[date | None]
+    claimed_side: Mapped[str | None]
 
     patient: Mapped[Patient | None] = relationship()
+    claimed_patient: Mapped[Patient | None] = relationship(
+        primaryjoin="foreign(Image.claimed_patient_id) == Patient.id", viewonly=True
+    )
     study: Mapped[Study | None] = relationship()
+
+
+class Rejection(Base):
+    """An instance that a rejection note names. It may not have arrived yet."""
+
+    __tablename__ = "rejections"
+
+    sop_instance_uid: Mapped[str] = mapped_column(primary_key=True)
+    note_id: Mapped[int] = mapped_column(ForeignKey("images.id", ondelete="CASCADE"), primary_key=True, index=True)
+    reason: Mapped[str]
+    actor: Mapped[str]
+
+
+class Erasure(Base):
+    """Something that was erased and must not come back by itself, known only by a hash: see `db.erasures`."""
+
+    __tablename__ = "erasures"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    at: Mapped[Stamp]
+
+
+class DataFolder(Base):
+    """The one folder that holds this database's files. It has the same token in a file."""
+
+    __tablename__ = "data_folder"
+
+    token: Mapped[str] = mapped_column(primary_key=True)
+    path: Mapped[str]  # where it was last seen

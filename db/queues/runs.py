@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import Select, exists, func, insert, literal, or_, select, update
+from sqlalchemy import Select, delete, exists, func, insert, literal, or_, select, update
 from sqlalchemy.orm import Session
 
 from db import worklist
@@ -24,12 +24,13 @@ class QueuedImage:
     size_bytes: int
     priority: int
     failures: int
+    side: str | None
 
 
 def next_batch(session: Session, size: int, lowest: Priority, in_flight: Collection[int]) -> list[QueuedImage]:
     """The most urgent runs, all of one priority. One that has failed before goes alone."""
     query = (
-        select(Run.id, Image.id, Image.sha256, Image.size_bytes, Run.priority, Run.failures)
+        select(Run.id, Image.id, Image.sha256, Image.size_bytes, Run.priority, Run.failures, Image.stated_side)
         .join(Run.image)
         .where(tasks.is_due(Run), Run.priority <= lowest, Run.id.not_in(in_flight))
         .order_by(Run.priority, Run.id)
@@ -56,6 +57,17 @@ def queue(session: Session, image_ids: Select[int], priority: Priority) -> None:
     connection.execute(open_runs.where(Run.priority > priority).values(priority=priority))
     unqueued = image_ids.where(~exists().where(Run.image_id == Image.id, Run.finished_at.is_(None)))
     connection.execute(insert(Run).from_select(["image_id", "priority"], unqueued.add_columns(literal(int(priority)))))
+
+
+def restart(session: Session, image_id: int, priority: Priority) -> None:
+    """The image's file or side has changed, so an analysis that is under way must not be recorded."""
+    session.execute(delete(Run).where(Run.image_id == image_id, Run.finished_at.is_(None)))
+    session.execute(insert(Run), {"image_id": image_id, "priority": priority})
+
+
+def set_aside(session: Session, run_id: int, error: str) -> None:
+    """At once, because another try cannot help. The image's present result stands."""
+    tasks.fail(session, Run, [run_id], error, most_tries=1)
 
 
 def record(session: Session, run_id: int, result: StoredResult) -> bool:

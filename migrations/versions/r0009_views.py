@@ -47,6 +47,12 @@ VIEWS = {
                e.attention, e.attention_reason, e.grade, e.maculopathy
         FROM eyes e
         JOIN patients p ON p.id = e.patient_id""",
+    "patient_audit": """
+        SELECT p.identifier AS patient_id, NULLIF(p.issuer, '') AS issuer, named.identifier AS recorded_as,
+               a.id AS entry, a.at, a.actor, a.action, a.detail
+        FROM patients p
+        JOIN patients named ON named.id = p.id OR named.merged_into_id = p.id
+        JOIN audit a ON a.patient_id = named.id""",
 }
 
 
