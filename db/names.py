@@ -4,9 +4,13 @@ import re
 import unicodedata
 from itertools import pairwise
 
-# Letters that Unicode does not decompose into a base and an accent.
-_PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th"})
-_SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
+from anyascii import anyascii
+
+AS_WRITTEN, WHOLE_ID = "=", "#"
+"""Marks on the keys that only rank a match."""
+
+_APOSTROPHES = re.compile("['’‘`´ʼʻ]")
+_UMLAUT_SPELT_OUT = re.compile("(?<=[aou])e+|(?<=a)a+")
 
 
 def readable(name: str | None) -> str:
@@ -18,28 +22,53 @@ def readable(name: str | None) -> str:
     return " · ".join(filter(None, spellings))
 
 
-def searchable(name: str | None, identifier: str) -> str:
-    """Every word that a search may begin, each after a space. The name's come first, so that it sorts by name."""
-    (plain, spelt_out), code = spellings(name or ""), fold(identifier).replace(" ", "")
-    words = [
-        *plain,
-        *spelt_out,
-        *("".join(fold(part).split()) for part in re.split(r"[\^=]", name or "")),  # "vanderberg"
-        *fold(re.sub(r"['’]", " ", name or "")).split(),  # "o", "brien"
-        *(family + given for family, given in pairwise(plain) if not family.isascii()),  # scripts without spaces
-        code,
-        *fold(identifier).split(),
-        *(digits.lstrip("0") for digits in re.findall(r"\d+", code)),
-    ]
-    return "".join(f" {word}" for word in dict.fromkeys(words) if word)
+def searchable(name: str | None, identifier: str, *former_names: str) -> str:
+    """Every key that a typed word may begin, each between spaces. The name's come first, so that it sorts by name."""
+    names = [each for each in (name, *former_names) if each]
+    starts = [start for each in names for start in _starts(each)]
+    parts = words(identifier)
+    starts += [*_tails(parts), *parts, *(digits.lstrip("0") for digits in re.findall(r"\d+", identifier))]
+    written = [AS_WRITTEN + word.casefold() for each in names for word in words(each)]
+    keys = [*map(key, starts), *written, WHOLE_ID + id_key(identifier)]
+    return f" {' '.join(dict.fromkeys(filter(None, keys)))} "
 
 
-def spellings(text: str) -> tuple[list[str], list[str]]:
-    """The folded words, and the same with umlauts spelt out: "Müller" is typed as "muller" and as "mueller"."""
-    return fold(text).split(), fold(unicodedata.normalize("NFC", text).lower().translate(_SPELT_OUT)).split()
+def words(text: str) -> list[str]:
+    """In their own script and case. An apostrophe parts no word, and Arabic or Hebrew vowel points do not count."""
+    letters = (c for c in unicodedata.normalize("NFKC", _APOSTROPHES.sub("", text)) if not unicodedata.combining(c))
+    kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in letters if unicodedata.category(c) != "Cf")
+    return "".join(kept).split()
+
+
+def key(word: str) -> str:
+    """In plain Latin letters, the same for "Müller", "Mueller" and "Muller"."""
+    return _UMLAUT_SPELT_OUT.sub("", _latin(word))
+
+
+def id_key(identifier: str) -> str:
+    """Without spaces, punctuation, case or leading zeros."""
+    return re.sub(r"(?<!\d)0+(?=\d)", "", _latin(identifier))
 
 
 def fold(text: str) -> str:
-    """Lower-case words without accents or punctuation: "O'Brien^José" gives "obrien jose"."""
-    letters = (c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"['’]", "", "".join(letters).translate(_PLAIN))))
+    """Lower-case words without accents or punctuation, in their own script: "O'Brien^José" gives "obrien jose"."""
+    joined = " ".join(words(text.casefold()))
+    return "".join(anyascii(c) if unicodedata.name(c, "").startswith("LATIN") else c for c in joined)
+
+
+def _latin(text: str) -> str:
+    return re.sub("[^a-z0-9]", "", anyascii(text).lower())
+
+
+def _starts(name: str) -> list[str]:
+    whole = words(name)
+    found = [*whole, *words(_APOSTROPHES.sub(" ", name))]  # "obrien", "brien"
+    for part in re.split(r"[\^=]", name):
+        found += _tails(words(part))  # "vanderberg", "derberg"
+    for word in whole:  # "donald"; and each syllable of a Chinese or Korean name, which comes with a capital
+        found += [] if word.isupper() else _tails(re.split("(?<=[a-z])(?=[A-Z])", anyascii(word)))
+    return found + [family + given for family, given in pairwise(whole) if family.lower() == family.upper()]
+
+
+def _tails(parts: list[str]) -> list[str]:
+    return ["".join(parts[start:]) for start in range(len(parts))]

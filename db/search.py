@@ -1,19 +1,22 @@
 """Lists of patients and of eyes, a page at a time."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from datetime import date
 from enum import StrEnum
+from itertools import count
 
-from sqlalchemy import ColumnElement, TextClause, func, or_, select, text, true
+from sqlalchemy import ColumnElement, Select, TextClause, and_, case, false, func, or_, select, text, true
 from sqlalchemy.orm import Session, joinedload
 
 from db.models import EyeHistory, Patient
 from db.models.trends import FLAGGED
-from db.names import spellings
-from db.patients import with_identifier
+from db.names import AS_WRITTEN, WHOLE_ID, id_key, key, words
 from db.terms import Change
 
-MOST_WORDS = 8
+MOST_WORDS = 6
 
 
 class Concern(StrEnum):
@@ -33,22 +36,70 @@ _CONCERNS: dict[Concern | None, ColumnElement[bool] | TextClause] = {
 
 
 def patients(session: Session, typed: str, offset: int, limit: int) -> list[Patient]:
-    """Those with exactly that ID; then, by name, those in whose name or ID every typed word begins a word.
+    """The closest match first, then by name. With nothing typed, everyone, the newest first.
 
-    With nothing typed, everyone, the newest first.
+    A merged patient's name and ID lead to the one who was kept.
     """
     if not typed:
         everyone = select(Patient).where(_is_unmerged()).order_by(Patient.id.desc())
         return list(session.scalars(everyone.offset(offset).limit(limit)))
-    exact = list(with_identifier(session, typed))
-    found = exact[offset : offset + limit]
-    if words := list(zip(*spellings(typed), strict=True))[:MOST_WORDS]:
-        words.sort(key=lambda forms: -len(forms[0]))  # the longest rules out most
-        begins = [or_(*(Patient.search_name.like(f"% {form}%") for form in set(forms))) for forms in words]
-        query = select(Patient).where(*begins, _is_unmerged(), Patient.id.not_in([each.id for each in exact]))
-        query = query.order_by(Patient.search_name, Patient.id).offset(max(0, offset - len(exact)))
-        found += session.scalars(query.limit(limit - len(found)))
-    return found
+    matching, wanted = _matching(typed), offset + limit
+    for size in (wanted << doublings for doublings in count()):
+        rows = session.scalars(matching.limit(size)).all()
+        ids = list(dict.fromkeys(rows))
+        if len(ids) >= wanted or len(rows) < size:
+            break
+    ids = ids[offset:wanted]
+    return sorted(session.scalars(select(Patient).where(Patient.id.in_(ids))), key=lambda each: ids.index(each.id))
+
+
+def _matching(typed: str) -> Select[int]:
+    """Every typed word begins a key, alone or joined to the words before it: "mc donald", "943 476 5919"."""
+    rest, born = _birth_date(typed)
+    found = words(rest)[:MOST_WORDS]
+    has_id = _has(f"{WHOLE_ID}{id_key(typed)} ") if id_key(typed) else false()
+    begun, whole = [], []
+    for at, word in enumerate(found):
+        year = [_born_in(int(word))] if re.fullmatch(r"(19|20)\d\d", word) else []
+        number = [_has(f"{word.lstrip('0')} ")] if re.fullmatch(r"0+[1-9]\d*", word) else []
+        begun.append(or_(*(_has(key("".join(found[start : at + 1]))) for start in range(at + 1)), *year, *number))
+        runs = ("".join(found[start:end]) for start in range(at + 1) for end in range(at + 1, len(found) + 1))
+        whole.append(or_(*(_has(f"{key(run)} ") for run in runs), *year))
+    is_match = and_(*begun, *born) if begun or born else false()
+    closeness = [
+        Patient.identifier == typed,
+        has_id,
+        and_(true(), *(_has(f"{AS_WRITTEN}{word.casefold()} ") for word in found)),
+        and_(false() if typed.isascii() else true(), *(_has(AS_WRITTEN + word.casefold()) for word in found)),
+        and_(true(), *whole),
+    ]
+    rank = case(*((each, number) for number, each in enumerate(closeness)), else_=len(closeness))
+    query = select(func.coalesce(Patient.merged_into_id, Patient.id))
+    may_be_id = [has_id] if re.search(r"\d", typed) else []
+    return query.where(or_(is_match, closeness[0], *may_be_id)).order_by(rank, Patient.search_name, Patient.id)
+
+
+def _has(start: str) -> ColumnElement[bool]:
+    """Keys hold none of LIKE's special characters."""
+    return Patient.search_name.like(f"% {start}%") if start.strip() else false()
+
+
+def _born_in(year: int) -> ColumnElement[bool]:
+    return Patient.birth_date.between(date(year, 1, 1), date(year, 12, 31))
+
+
+def _birth_date(typed: str) -> tuple[str, list[ColumnElement[bool]]]:
+    """Takes a whole date out of what was typed. Where day and month could be either way round, both count."""
+    found = re.search(r"(?<!\S)(\d{4}|\d\d?)[-./](\d\d?)[-./](\d{4}|\d\d?)(?!\S)", typed)
+    if not found:
+        return typed, []
+    first, second, third = map(int, found.groups())
+    days = []
+    for reading in [(first, second, third)] if first > 31 else [(third, second, first), (third, first, second)]:
+        with suppress(ValueError):
+            days.append(date(*reading))
+    days = [day for day in days if day.year >= 1900]
+    return (typed.replace(found[0], " "), [Patient.birth_date.in_(days)]) if days else (typed, [])
 
 
 def _is_unmerged() -> ColumnElement[bool]:

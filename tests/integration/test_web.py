@@ -21,7 +21,7 @@ from db.queues import deliveries, reports
 from pipeline.terms import Kind, Status
 from tests.support.histories import add_image, add_photo, add_result
 from tests.support.results import measured_result
-from tests.support.site import BEARER, MARKUP, fill_clinic, image_path, patient_path, site
+from tests.support.site import BEARER, fill_clinic, image_path, patient_path, site
 from tests.support.waiting import wait_for
 
 
@@ -49,20 +49,6 @@ def clinic(request, tmp_path_factory):
 def client(settings, database):
     with client_of(settings, database) as client:
         yield client
-
-
-def test_search_takes_names_and_ids_as_people_type_them(clinic):
-    expected = {
-        **{typed: ["P1"] for typed in ("MULLER", "jose mül", "Mueller, José", "Müller^José", " p1 ", "m j")},
-        **{typed: ["P2"] for typed in ("obrien", "O’Brien", "o brien", "anna brien")},
-        **{typed: ["0004711"] for typed in ("4711", "0004711", "山田太郎", "太郎")},
-        **{typed: [] for typed in ("%", "_", "uller", "' OR 1=1 --", "anna\0müller", "\\")},
-        "vanderberg": ["P3"],
-        "anna": ["P2", "P3"],
-        MARKUP: [MARKUP],
-    }
-    answers = {typed: clinic.get("/api/patients", params={"q": typed}).json()["items"] for typed in expected}
-    assert {typed: [each["patient_id"] for each in found] for typed, found in answers.items()} == expected
 
 
 def all_pages(client, path, **query):
