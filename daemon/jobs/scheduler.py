@@ -20,6 +20,7 @@ from db.errors import DatabaseError
 log = logging.getLogger(__name__)
 
 MOST_THREADS = 512  # made on demand: one for each worker, and a handful more
+LONGEST_PAUSE_SECONDS = 15
 
 
 class Stage(ABC):
@@ -37,16 +38,21 @@ class Stage(ABC):
 
 
 class Job:
-    """Never runs twice at once, and never misses a wake-up that comes while it runs."""
+    """Never runs twice at once, and never misses a wake-up that comes while it runs.
+
+    After an error it pauses for 1, 2, 4 ... seconds, so that a lasting fault is not met at full speed.
+    """
 
     def __init__(self, scheduler: "Scheduler", name: str, function: Callable[[], object], trigger: BaseTrigger) -> None:
         self.name = name
         self.busy = False
+        self.trouble: str | None = None  # why its last turn failed
         self._scheduler = scheduler
         self._function = function
         self._again = False
         self._lock = threading.Lock()
-        self._trouble: str | None = None
+        self._pause = 0.0
+        self._paused_until = 0.0
         self._timer = scheduler.timers.add_job(self._tick, trigger, name=name)
 
     def wake(self) -> None:
@@ -54,6 +60,7 @@ class Job:
             self._scheduler.timers.add_job(self._run, name=self.name)
 
     def cancel(self) -> None:
+        self.trouble = None
         self._timer.remove()
 
     def _tick(self) -> None:
@@ -63,7 +70,7 @@ class Job:
     def _begin(self) -> bool:
         with self._lock:
             self._again = True
-            if self.busy or self._scheduler.stopping.is_set():
+            if self.busy or not self._may_run():
                 return False
             self.busy = True
             return True
@@ -72,17 +79,21 @@ class Job:
         while self._goes_on():
             try:
                 self._function()
-                self._trouble = None
+                self.trouble, self._pause = None, 0
             except Exception as error:  # the work is still in the database, for the next turn
-                if (trouble := describe(error)) != self._trouble and not self._scheduler.stopping.is_set():
+                if (trouble := describe(error)) != self.trouble and not self._scheduler.stopping.is_set():
                     expected = isinstance(error, Problem | DatabaseError | OSError)
                     log.error("%s is held up: %s", self.name, trouble, exc_info=not expected)
-                self._trouble = trouble
+                self.trouble, self._pause = trouble, min(LONGEST_PAUSE_SECONDS, 2 * self._pause or 1)
+                self._paused_until = time.monotonic() + self._pause
 
     def _goes_on(self) -> bool:
         with self._lock:
-            self.busy, self._again = self._again and not self._scheduler.stopping.is_set(), False
+            self.busy, self._again = self._again and self._may_run(), False
             return self.busy
+
+    def _may_run(self) -> bool:
+        return not self._scheduler.stopping.is_set() and time.monotonic() >= self._paused_until
 
 
 class Scheduler:
@@ -104,6 +115,9 @@ class Scheduler:
         self._all.add(job)
         job.wake()
         return job
+
+    def troubles(self) -> list[str]:
+        return sorted({f"{job.name} is held up: {job.trouble}" for job in list(self._all) if job.trouble})
 
     def start(self) -> None:
         self.timers.start()

@@ -1,5 +1,6 @@
-"""The outbox's ledger."""
+"""The queue of objects to send."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -12,6 +13,7 @@ from db.models import Delivery, Image, Output, Report, StoredResult
 from db.queues import tasks
 from db.terms import Action
 
+MOST_AT_ONCE = 32
 LONGEST_WAIT_UNREACHABLE = timedelta(minutes=1)
 LONGEST_WAIT_REFUSED = timedelta(hours=1)
 """Longer, because each try sends the whole object."""
@@ -28,8 +30,10 @@ class DueDelivery:
     patient_id: int | None
 
 
-def due(session: Session, destination: str, limit: int = 32) -> list[DueDelivery]:
-    """The least tried first, so that a heap of refused objects never holds up a new report."""
+def due(
+    session: Session, destination: str, but_classes: Collection[str] = (), but_ids: Collection[int] = ()
+) -> list[DueDelivery]:
+    """The least tried first, so that refused objects never hold up a new report."""
     query = (
         select(Delivery.id, Output.kind, Output.file_name, Output.sop_class_uid, Output.transfer_syntax_uid)
         .add_columns(Image.id, Image.patient_id)
@@ -38,8 +42,9 @@ def due(session: Session, destination: str, limit: int = 32) -> list[DueDelivery
         .join(Report.result)
         .join(StoredResult.image)
         .where(tasks.is_due(Delivery), Delivery.destination == destination)
+        .where(Output.sop_class_uid.not_in(but_classes), Delivery.id.not_in(but_ids))
         .order_by(Delivery.failures, Delivery.id)
-        .limit(limit)
+        .limit(MOST_AT_ONCE)
     )
     return [DueDelivery(*row) for row in session.execute(query)]
 
