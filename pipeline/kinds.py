@@ -6,8 +6,8 @@ from pipeline.arrays import Pixels
 from pipeline.landmarks import Picture
 from pipeline.results import Result
 from pipeline.terms import Kind, Status
+from pipeline.tint import is_coloured
 
-_LEAST_COLOUR = 0.06  # the spread between a pixel's channels, as a share of the brightest
 _LEAST_RANGE = 8  # grey levels: any less is a blank frame
 _LEAST_SIDE = 200
 
@@ -24,7 +24,7 @@ def kind_or_refusal(stated: Kind | None, picture: Picture, view: Pixels) -> Kind
     sparse = view[::4, ::4]
     lit = sparse[sparse[..., 0] > 0].astype(np.float32)
     brightest = lit.max(axis=1)
-    coloured = np.ptp(lit, axis=1).sum() > _LEAST_COLOUR * brightest.sum()
+    coloured = is_coloured(view)
     red, _, blue = lit.mean(axis=0)
 
     if np.ptp(np.percentile(brightest, [5, 95])) < _LEAST_RANGE and not coloured:

@@ -1,5 +1,6 @@
 """Headers as real devices write them."""
 
+import numpy as np
 import pytest
 from pydicom import uid
 
@@ -11,6 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Invalid value")
 
 COLOUR = retina(64)
 GREY = COLOUR[..., 1].copy()
+IN_GREEN = np.dstack([GREY // 3, GREY, GREY // 3])
 LASER = {"AcquisitionDeviceTypeCodeSequence": [code_item("A-00E8A", "SRT")]}
 FLUORESCEIN = {"ContrastBolusAgentSequence": [code_item("350086004")]}
 BLUE_FILTER = {"LightPathFilterTypeStackCodeSequence": [code_item("445084008")]}
@@ -48,6 +50,8 @@ def decoded(pixels, attributes):
         (GREY, FLUORESCEIN | BLUE_FILTER, "fa"),
         (GREY, series("Single FA 30° ART") | LASER, "fa"),
         (GREY, typed("", "FA") | series("FA&ICGA") | LASER, "fa"),
+        (IN_GREEN, FLUORESCEIN, "fa"),
+        (COLOUR, series("Color and red-free"), None),
         (GREY, en_face("128265"), "octa"),
         (GREY, en_face("128269"), "octa"),
         (GREY, series("OCT-A superficial"), "octa"),
@@ -69,6 +73,8 @@ def test_a_kind_is_given_only_where_the_header_says_so(pixels, attributes, kind)
         (GREY, {"ChannelDescriptionCodeSequence": [code_item("405739002")]}, "red-free"),
         (GREY, typed("", "REDFREE"), "red-free"),
         (GREY, series("Red-free"), "red-free"),
+        (IN_GREEN, series("Red Free"), "red-free"),
+        (IN_GREEN, {"ChannelDescriptionCodeSequence": [code_item("405739002")]}, "red-free"),
         (GREY, typed("", "FAFGREEN"), "autofluorescence"),
         (GREY, typed("", "OPTOMAPPLUS AF"), "autofluorescence"),
         (GREY, series("BAF 30° ART") | LASER, "autofluorescence"),

@@ -6,7 +6,6 @@ import cv2
 
 from daemon.analysis.decoding.dicom_pixels import DicomFrames
 from daemon.analysis.decoding.plain import decode_plain
-from daemon.analysis.decoding.samples import is_coloured
 from daemon.dicom import limits, picture
 from daemon.dicom.header import skip_reason, stated_eye
 from daemon.dicom.parsing import is_dicom, parse, readable
@@ -15,6 +14,7 @@ from pipeline import geometry
 from pipeline.arrays import Pixels
 from pipeline.photo import Photo
 from pipeline.terms import Kind
+from pipeline.tint import is_coloured
 
 PREVIEW_SIDE = 1024
 _UNDECODABLE = "The pixels cannot be decoded: the file is truncated or damaged. Ask for a new, standard export."

@@ -41,10 +41,6 @@ def to_rgb(pixels: Pixels, labelled_ybr: bool = False) -> Pixels:
     return cv2.cvtColor(cv2.merge([luma, red, blue]), cv2.COLOR_YCrCb2RGB)
 
 
-def is_coloured(pixels: Pixels) -> bool:
-    return bool(np.ptp(_sparse(pixels), axis=1).mean() > _CLEAR_TINT / 2)
-
-
 def is_planar(samples: Values, labelled_planar: bool) -> bool:
     """Whether a frame's flat run of samples holds one colour after another, whatever its label says.
 
