@@ -20,6 +20,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from tzlocal import get_localzone
 
 from daemon.settings.peers import AETitle, Peer, Port, Sender, is_loopback
+from daemon.settings.web_peers import AnyPeer
 from daemon.settings.window import Window
 
 
@@ -52,13 +53,16 @@ class Settings(BaseSettings):
     max_associations: PositiveInt = 32
     network_timeout_seconds: PositiveFloat = 60
 
-    destinations: Annotated[tuple[Peer, ...], NoDecode, CommaSeparated] = ()
+    destinations: Annotated[tuple[AnyPeer, ...], NoDecode, CommaSeparated] = ()
     outputs: Annotated[tuple[Literal["sr", "overlay", "segmentation"], ...], NoDecode, CommaSeparated] = Field(
         ("sr", "overlay", "segmentation")
     )
 
-    query_source: Annotated[Peer | None, NoDecode] = None
+    query_source: Annotated[AnyPeer | None, NoDecode] = None
     query_method: Literal["move", "get"] = "move"
+    retrieve_timeout_seconds: PositiveFloat = 600
+    poll_minutes: PositiveFloat | None = None
+    poll_days: int = Field(3, ge=0, le=366)
 
     tls_certificate: Location | None = None
     tls_key: Location | None = None
@@ -89,13 +93,17 @@ class Settings(BaseSettings):
         if not is_loopback(self.host) and not self.allowed_senders:
             raise ValueError(f"listening on {self.host} needs allowed_senders, a list of AE@ADDRESS")
         if len({peer.ae_title for peer in self.destinations}) < len(self.destinations):
-            raise ValueError("two destinations have the same AE title")
+            raise ValueError("two destinations have the same AE title or name")
         if "sr" not in self.outputs:
             raise ValueError('outputs must include "sr"')
-        if len({bool(self.tls_certificate), bool(self.tls_key), bool(self.tls_ca)}) > 1:
+        peers = [peer for peer in (*self.destinations, self.query_source) if peer]
+        only_for_https = not (self.tls_certificate or self.tls_key) and not all(isinstance(p, Peer) for p in peers)
+        if len({bool(self.tls_certificate), bool(self.tls_key), bool(self.tls_ca)}) > 1 and not only_for_https:
             raise ValueError("tls_certificate, tls_key and tls_ca go together")
-        if any(peer and peer.tls for peer in (*self.destinations, self.query_source)) and not self.tls_ca:
+        if any(isinstance(peer, Peer) and peer.tls for peer in peers) and not self.tls_certificate:
             raise ValueError("a tls:// destination or query_source needs tls_certificate, tls_key and tls_ca")
+        if self.poll_minutes and not self.query_source:
+            raise ValueError("poll_minutes needs a query_source")
         return self
 
     @model_validator(mode="after")

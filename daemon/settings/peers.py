@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, IPvAnyNetwork
 
 
 def _check_title(title: str) -> str:
+    if re.search(r":/|//|^\s*(tls|ssl):", title, re.IGNORECASE):  # taken for a title, it would mean sending in clear
+        raise ValueError("that is a scheme, not part of an AE title: only a node that we call has one, written tls://")
     if not re.fullmatch(r"[ -\[\]-~]{1,16}", title.strip()):
         raise ValueError("an AE title is 1 to 16 ASCII characters, without a backslash")
     return title.strip()
@@ -27,7 +29,7 @@ def is_loopback(host: str) -> bool:
     try:
         return parse_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return host.lower() == "localhost"
 
 
 class Peer(BaseModel):
@@ -45,9 +47,9 @@ class Peer(BaseModel):
     def _parse(cls, value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        parts = re.fullmatch(r"(tls://)?(.+)@\[?([\w.:%-]+?)\]?:(\d+)", value.strip())
+        parts = re.fullmatch(r"(tls://)?(.+)@\[?([\w.:%-]+?)\]?:(\d+)", value.strip(), re.IGNORECASE)
         if not parts:
-            raise ValueError(f"write AE@HOST:PORT, not {value!r}")
+            raise ValueError("write AE@HOST:PORT, tls://AE@HOST:PORT or https://HOST/PATH")  # it may hold a password
         return {"tls": bool(parts[1]), "ae_title": parts[2], "host": parts[3], "port": parts[4]}
 
     def __str__(self) -> str:

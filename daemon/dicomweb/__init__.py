@@ -1,0 +1,1 @@
+"""DICOMweb: STOW-RS in and out, and QIDO-RS with WADO-RS."""
