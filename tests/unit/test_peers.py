@@ -34,7 +34,8 @@ def test_credentials_are_taken_out_of_an_address(monkeypatch):
     source = settings.query_source
     assert (str(source), source.ae_title) == ("https://archive:8443/dicom-web", "archive:8443")
     assert (source.username, source.password.get_secret_value()) == ("ann", "s/ecret")
-    assert settings.destinations[0].ae_title == "A" and "ecret" not in repr(settings)
+    assert settings.destinations[0].ae_title == "A" and "secret" not in repr(settings)
+    assert "s/ecret" not in repr(settings)
 
 
 @pytest.mark.parametrize(
