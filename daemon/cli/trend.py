@@ -23,7 +23,6 @@ def trend(
     import json
     import sys
     from dataclasses import asdict
-    from datetime import date
 
     from daemon.cli.lookup import find_patient
     from daemon.runtime.database import open_database
@@ -47,4 +46,4 @@ def trend(
     elif as_csv:
         sys.stdout.buffer.write(to_csv(history).encode())
     else:
-        print(json.dumps(asdict(history), default=date.isoformat) if as_json else table(history))
+        print(json.dumps(asdict(history), default=lambda when: when.isoformat()) if as_json else table(history))

@@ -34,11 +34,11 @@ def draw(trend: Trend) -> Figure:
     figure = Figure(figsize=(1.5 + 5 * len(trend.eyes), 2 + 2.5 * rows), layout="constrained")
     grid = figure.subplots(rows, len(trend.eyes), squeeze=False, height_ratios=(3, 2)[:rows])
     figure.suptitle(words.patient(trend), fontweight="bold", parse_math=False)
-    figure.supxlabel(f"{words.threshold(trend)}\n{DISCLAIMER}", fontsize=8, color="dimgrey")
+    figure.supxlabel(f"{words.THRESHOLDS}\n{DISCLAIMER}", fontsize=8, color="dimgrey")
     for column, (side, eye) in zip(grid.T, trend.eyes.items(), strict=True):
         column[0].set_title(f"{words.eye_name(side)}: {words.slope(eye)}", fontsize=10, loc="left")
         column[0].set(ylabel=f"{ANGLE.name} (°)", ylim=ranges.get(side, (0, 180)))
-        _angles(column[0], eye, trend.threshold_deg)
+        _angles(column[0], eye)
         if rows > 1:
             column[1].sharey(grid[1, 0])
             _regions(column[1], trend, side)
@@ -56,12 +56,15 @@ def draw(trend: Trend) -> Figure:
     return figure
 
 
-def _angles(axes: Axes, eye: EyeTrend, threshold_deg: float) -> None:
-    if line := [(date2num(visit.date), visit.angle_deg or 0) for visit in eye.comparable]:
-        colour, baseline = scales.CHANGE_MARKS[Change.STABLE][0], line[0][1]
-        band = baseline - threshold_deg, baseline + threshold_deg
-        axes.axhspan(*band, color=colour, alpha=0.1, linewidth=0, label="Measurement noise")
-        axes.plot(*zip(*line, strict=True), color=colour, linewidth=1.2)
+def _angles(axes: Axes, eye: EyeTrend) -> None:
+    colour = scales.CHANGE_MARKS[Change.STABLE][0]
+    for number, series in enumerate(eye.series):
+        days, baseline = [date2num(visit.date) for visit in series], series[0].angle_deg or 0
+        axes.plot(days, [visit.angle_deg or 0 for visit in series], color=colour, linewidth=1.2)
+        if reach := [visit.threshold_deg for visit in series if visit.threshold_deg]:
+            low, high = ([baseline + sign * each for each in (reach[0], *reach)] for sign in (-1, 1))
+            label = None if number else "Measurement noise"
+            axes.fill_between(days[: len(low)], low, high, color=colour, alpha=0.1, linewidth=0, label=label)
     for change, (colour, shape) in scales.CHANGE_MARKS.items():
         if points := [(v.date, v.angle_deg) for v in eye.visits if v.change is change and v.date and v.angle_deg]:
             label = change.replace("_", " ").capitalize()

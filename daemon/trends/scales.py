@@ -46,8 +46,9 @@ def angle_ranges(trend: Trend) -> dict[str, tuple[float, float]]:
     extremes = {}
     for side, eye in trend.eyes.items():
         angles = [visit.angle_deg for visit in eye.visits if visit.date and visit.angle_deg is not None]
-        for baseline in eye.comparable[:1]:
-            angles += [(baseline.angle_deg or 0) + sign * trend.threshold_deg for sign in (-1, 1)]
+        for series in eye.series:
+            reach = max(visit.threshold_deg or 0 for visit in series)
+            angles += [(series[0].angle_deg or 0) + sign * reach for sign in (-1, 1)]
         if angles:
             extremes[side] = min(angles), max(angles)
     half = max([_LEAST_ANGLE_SPAN_DEG, *(1.3 * (high - low) for low, high in extremes.values())]) / 2

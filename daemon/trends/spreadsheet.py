@@ -5,14 +5,21 @@ import re
 from dataclasses import fields
 from io import StringIO
 
+from daemon.measures import VESSEL_MEASURES
 from daemon.trends.trend import OTHER_MEASURES, Extent, Trend, TrendVisit
 from pipeline.terms import Region
 
-_VISIT = [field.name for field in fields(TrendVisit) if field.name not in ("image_id", "openness", "regions")]
+_NESTED = ("image_id", "openness", "regions", "vessels", "images", "slope_deg_per_year", "slope_interval")
+_VISIT = [field.name for field in fields(TrendVisit) if field.name not in _NESTED]
+_FIRST = _VISIT.index("threshold_deg")  # new columns go last, for sheets that read them by position
+_EXTENT = [field.name for field in fields(Extent)]
 COLUMNS = [
-    *("patient_id", "issuer", "eye", *_VISIT, "slope_deg_per_year", "slope_low", "slope_high"),
+    *("patient_id", "issuer", "eye", *_VISIT[:_FIRST], "slope_deg_per_year", "slope_low", "slope_high"),
     *(measure.key for measure in OTHER_MEASURES),
-    *(f"{region}_{field.name}" for region in Region for field in fields(Extent)),
+    *(f"{region}_{name}" for region in Region for name in _EXTENT[:4]),
+    *_VISIT[_FIRST:],
+    *(measure.key for measure in VESSEL_MEASURES),
+    *(f"{region}_{name}" for region in Region for name in _EXTENT[4:]),
 ]
 
 # Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell there, quoted or not.
@@ -30,7 +37,8 @@ def to_csv(trend: Trend) -> str:
         shared = {"patient_id": _identifier(trend.patient_id), "issuer": trend.issuer, "eye": side}
         slope = {"slope_deg_per_year": eye.slope_deg_per_year, "slope_low": low, "slope_high": high}
         for visit in eye.visits:
-            row = shared | slope | {name: getattr(visit, name) for name in _VISIT} | (visit.openness or {})
+            row = shared | slope | {name: getattr(visit, name) for name in _VISIT}
+            row |= (visit.openness or {}) | (visit.vessels or {})
             for region, extent in visit.regions.items():
                 row |= {f"{region}_{name}": value for name, value in vars(extent).items()}
             writer.writerow({name: _cell(value) for name, value in row.items()})

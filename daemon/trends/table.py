@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from daemon.measures import REGION_NAMES
+from daemon.measures import REGION_NAMES, VESSEL_MEASURES
 from daemon.trends import words
 from daemon.trends.trend import EyeTrend, Trend, TrendVisit
 
@@ -10,8 +10,8 @@ from daemon.trends.trend import EyeTrend, Trend, TrendVisit
 def table(trend: Trend) -> str:
     lines = [words.patient(trend)]
     for side, eye in trend.eyes.items():
-        lines += ["", f"{words.eye_name(side)}: {words.slope(eye)}", *_angles(eye), *_regions(eye)]
-    lines += ["", words.threshold(trend) if trend.eyes else "No visit has been measured."]
+        lines += ["", f"{words.eye_name(side)}: {words.slope(eye)}", *_angles(eye), *_regions(eye), *_vessels(eye)]
+    lines += ["", words.THRESHOLDS if trend.eyes else "No visit has been measured."]
     return "\n".join([*lines, words.UPDATING] if trend.updating else lines)
 
 
@@ -22,13 +22,16 @@ def _angles(eye: EyeTrend) -> Iterator[str]:
             words.angle(visit.angle_deg),
             words.signed(visit.change_deg),
             words.signed(visit.change_from_previous_deg),
+            words.angle(visit.threshold_deg),
             str(visit.photos),
             visit.change.replace("_", " "),
-            " ".join(filter(None, (visit.reason, "Retinopathy suspected." if visit.suspected else None))),
+            words.ABSENT if visit.grade is None else str(visit.grade),
+            " ".join(words.remarks(visit)),
         )
         for visit in eye.visits
     ]
-    return _aligned([("Date", "Angle", "From baseline", "From previous", "Photos", "Change", ""), *rows], "<>>>><<")
+    heading = "Date", "Angle", "From baseline", "From previous", "Threshold", "Photos", "Change", "Grade", ""
+    return _aligned([heading, *rows], "<>>>>><><")
 
 
 def _regions(eye: EyeTrend) -> Iterator[str]:
@@ -40,6 +43,18 @@ def _regions(eye: EyeTrend) -> Iterator[str]:
         rows.append([_day(visit), *(words.percent(each.field_share) if each else words.ABSENT for each in extents)])
     yield ""
     yield from _aligned(rows, "<" + ">" * len(regions))
+
+
+def _vessels(eye: EyeTrend) -> Iterator[str]:
+    rows = [
+        [_day(visit), *(words.measured(each, visit.vessels[each.key]) for each in VESSEL_MEASURES)]
+        for visit in eye.visits
+        if visit.vessels
+    ]
+    if rows:
+        heading = ["Vessels", "CRAE", "CRVE", "AVR", "Density", "Fractal dim.", "Tortuosity: arteries", "veins"]
+        yield ""
+        yield from _aligned([heading, *rows], "<" + ">" * len(VESSEL_MEASURES))
 
 
 def _day(visit: TrendVisit) -> str:

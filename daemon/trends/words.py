@@ -1,10 +1,11 @@
 """How a trend's values are written for people."""
 
-from daemon.measures import ANGLE, EYE_NAMES
-from daemon.trends.trend import EyeTrend, Trend
-from pipeline.terms import Eye
+from daemon.measures import ANGLE, ATTENTION_NAMES, EYE_NAMES, Measure
+from daemon.trends.trend import EyeTrend, Trend, TrendVisit
+from pipeline.terms import Attention, Eye
 
 ABSENT = "–"
+THRESHOLDS = "Each change has its own threshold: 1 pair in 50 of such photos of an unchanged eye differs by more."
 UPDATING = "Some of this patient's images are still being fetched or analysed, so this history may change."
 
 
@@ -21,6 +22,24 @@ def signed(degrees: float | None) -> str:
 def percent(share: float) -> str:
     """Three microaneurysms are a ten-thousandth of the field, and must not read as none."""
     return "<0.001 %" if 0 < share < 5e-6 else f"{100 * share:.3f} %"
+
+
+def measured(measure: Measure, value: float | None) -> str:
+    return ABSENT if value is None else measure.format(value)
+
+
+def remarks(visit: TrendVisit) -> list[str]:
+    """What a visit's numbers do not say."""
+    is_raised = visit.attention not in (None, Attention.NONE)
+    found = [
+        is_raised and f"{ATTENTION_NAMES[Attention(str(visit.attention))]}: {visit.attention_reason}",
+        visit.reason if not (is_raised and visit.reason == visit.attention_reason) else None,
+        visit.veins not in (None, "both") and f"The change is the {visit.veins} half-angle's alone.",
+        visit.progressed and "There are new lesions.",
+        *(f"Image {each.image_id} is misfiled." for each in visit.images if each.misfiled),
+        visit.verification,
+    ]
+    return [each for each in found if isinstance(each, str)]
 
 
 def eye_name(side: str) -> str:

@@ -7,15 +7,15 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from daemon.analysis.pairs import register
 from daemon.analysis.result import Analysis
 from daemon.dicom.part10 import deflated
 from daemon.reports.objects import EncodedObject, ReportKind
 from daemon.runtime.heap import keep_freed_memory
 from daemon.runtime.logs import describe, trace
 from daemon.runtime.store import DamagedFile, check, read_checked
+from daemon.verdicts.pairs import Compare
 from daemon.workers.base import Allocation, Unavailable, WorkFailed
-from db.history.eyes import Compare
+from pipeline.comparison import compare
 from pipeline.fingerprint import DEFAULT_OPTIONS, fingerprint
 from pipeline.results import Result
 from pipeline.terms import Eye, Status
@@ -47,7 +47,7 @@ class Toolkit:
 
     fingerprint: Callable[[], str] = fingerprint
     load_analyser: Callable[[Allocation], "PhotoAnalyser"] = load_analyser
-    compare: Compare = register
+    compare: Compare = compare
 
 
 @cache

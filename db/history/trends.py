@@ -21,9 +21,17 @@ _VISITS = (
     .order_by(_visits.c.number)
 )
 _LESIONS = (
-    select(*_lesions.c["visit_id", "region", "count", "area_px", "field_share", "area_mm2"])
+    select(*_lesions.c["visit_id", "region", "count", "area_px", "field_share", "area_mm2", "new_count", "gone_count"])
     .select_from(_WITH_VISITS.join(_lesions))
     .where(_OF_PATIENT)
+)
+_photos = Base.metadata.tables["visit_photos"]
+_IMAGES = (
+    select(_photos.c.visit_id, _results.c.image_id, *_photos.c["counted", "raised", "misfiled"])
+    .add_columns(*_results.c["attention", "angle_deg", "reason"])
+    .select_from(_WITH_VISITS.join(_photos).join(_results, _results.c.id == _photos.c.result_id))
+    .where(_OF_PATIENT)
+    .order_by(_results.c.image_id)
 )
 
 Rows = Sequence[Any]
@@ -38,6 +46,11 @@ def visits_of(session: Session, patient_id: int, measures: Sequence[str]) -> Row
     """In order, each with these columns of the result that stands for it."""
     query = _VISITS.add_columns(*(_results.c[name] for name in measures))
     return session.connection().execute(query, {"patient": patient_id}).all()
+
+
+def images_of(session: Session, patient_id: int) -> Rows:
+    """The visit's id, the image's, and its part in the visit."""
+    return session.connection().execute(_IMAGES, {"patient": patient_id}).all()
 
 
 def lesions_of(session: Session, patient_id: int) -> Rows:

@@ -128,13 +128,18 @@ CURRENT_RESULT = (StoredResult.image_id == Image.id) & IS_CURRENT
 
 
 class Comparison(Base):
-    """The registration of one photo to another. Results never change, so neither does this."""
+    """One photo against another of its eye. Results never change, so neither does this."""
 
     __tablename__ = "comparisons"
 
     reference_id: Mapped[int] = owner("results", primary_key=True)
     result_id: Mapped[int] = mapped_column(ForeignKey("results.id", ondelete="CASCADE"), primary_key=True, index=True)
-    reason: Mapped[str | None]  # NULL: comparable
-    same_eye: Mapped[bool]
-    transform: Mapped[list[list[float]] | None] = mapped_column(JSON(none_as_null=True))  # 2×3, reference to result
-    paired: Mapped[dict[str, Any] | None] = mapped_column(JSON, deferred=True)
+    same_eye: Mapped[bool | None]
+    reason: Mapped[str | None]  # why there is no change
+    change_deg: Mapped[float | None]
+    veins: Mapped[str | None]
+    threshold_deg: Mapped[float | None]
+    noise_sd_deg: Mapped[float | None]
+    follows_own_trace: Mapped[bool]
+    paired: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)  # all of it, with the traces and the mapping
+    transform = None

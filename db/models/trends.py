@@ -68,9 +68,10 @@ class Visit(Findings, VesselMeasures, Slopes, Base):
     mismatch: Mapped[bool]  # one of its photos is misfiled
     score: Mapped[float | None]
     progressed: Mapped[bool | None]  # more new lesions than repeat photos show
-    graded_by: Mapped[str | None]  # the reviewer whose grade stands in place of the machine's
+    graded_by: Mapped[str | None]  # the reviewer whose word stands in place of the machine's
     verified_by: Mapped[str | None]
     verified_at: Mapped[datetime | None]
+    verification: Mapped[str | None]  # what reviewers decided, in sentences
 
     study: Mapped[Study] = relationship()
     result: Mapped[StoredResult] = relationship()

@@ -85,8 +85,8 @@ def record(session: Session, run_id: int, result: StoredResult) -> bool:
     session.add(result)
     session.flush()
     worklist.check_filing(session, image, result)
+    eyes.result_changed(session, image, sides)
     if image.patient_id is not None:
-        eyes.mark_outdated(session, image.patient_id, sides)
         _pull_forward(session, image.patient_id, result, priority)
     if image.wants_report:
         reports.queue(session, result.id, priority)

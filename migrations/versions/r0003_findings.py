@@ -22,12 +22,11 @@ COLUMNS: dict[str, dict[str, Any]] = {
         **dict.fromkeys(("view", "uncertain_veins", "single_vein"), sa.Text()),
         **dict.fromkeys(("single_vein_angle_deg", "quality"), sa.Double()),
     },
-    "comparisons": {"paired": sa.JSON()},
     "visits": {
         **FINDINGS,
         **VESSELS,
         **dict.fromkeys(("threshold_deg", "slope_deg_per_year", "slope_low", "slope_high"), sa.Double()),
-        **dict.fromkeys(("veins", "graded_by", "verified_by"), sa.Text()),
+        **dict.fromkeys(("veins", "graded_by", "verified_by", "verification"), sa.Text()),
         "baseline_on": sa.Date(),
         "progressed": sa.Boolean(),
         "verified_at": INSTANT,
@@ -95,6 +94,16 @@ def upgrade() -> None:
     for table, names in FLAGS.items():
         for name in names:
             op.add_column(table, sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.drop_table("comparisons")  # only a memory of registrations, which held no change
+    op.create_table(
+        "comparisons",
+        _owner("comparisons", "reference_id", "results", primary_key=True),
+        _owner("comparisons", "result_id", "results", primary_key=True, index=True),
+        sa.Column("same_eye", sa.Boolean()),
+        *(sa.Column(name, sa.Text()) for name in ("reason", "veins")),
+        *(sa.Column(name, sa.Double()) for name in ("change_deg", "threshold_deg", "noise_sd_deg")),
+        *_required(follows_own_trace=sa.Boolean(), paired=sa.JSON()),
+    )
     op.create_table(
         "visit_photos",
         _owner("visit_photos", "visit_id", "visits", primary_key=True),

@@ -12,9 +12,10 @@ from sqlalchemy import delete, func, inspect, select, text
 from daemon.analysis.result_json import to_json
 from daemon.analysis.rows import to_analysis
 from daemon.exceptions import Problem
-from daemon.jobs.compare import comparison_for, refresh_outdated
 from daemon.runtime.database import open_database
 from daemon.runtime.lock import InstanceLock, is_running
+from daemon.verdicts.identity import ANOTHER_EYE
+from daemon.verdicts.refresh import refresh_outdated
 from db.database import Database
 from db.history import eyes
 from db.models import AuditEntry, Base, Comparison, EyeHistory, Image, Patient, StoredResult, Study
@@ -23,7 +24,6 @@ from pipeline.terms import Region
 from tests.support.histories import add_image, add_photo
 from tests.support.releases import restore
 from tests.support.results import measured_result
-from tests.support.standin import OTHER_EYE, compare
 from tests.support.waiting import wait_for
 
 DOCS = (Path(__file__).parents[2] / "docs/database.md").read_text
@@ -95,7 +95,7 @@ def test_a_late_prior_becomes_the_baseline(database):
     query = "SELECT angle_deg, change, change_deg, reason FROM visit_measures WHERE eye = 'L' ORDER BY visit_number"
     assert rows(database, query) == [
         (130, "baseline", None, None),
-        (90, "not_comparable", None, OTHER_EYE),
+        (None, "not_comparable", None, ANOTHER_EYE),
         (120, "narrowed", -10, None),
         (None, "not_comparable", None, "The photo is too dark."),
     ]
@@ -125,25 +125,14 @@ def test_issuers_keep_patients_apart_and_no_id_joins_nobody(database):
     add_photo(database, "P1", "2024-01-01", 130, image={"issuer": "NORTH"})
     add_photo(database, "P1", "2025-01-01", 110, image={"issuer": "SOUTH"})
     add_photo(database, None, "2024-01-01", 100)
-    nameless = add_photo(database, None, "2025-01-01", 140)
+    add_photo(database, None, "2025-01-01", 140)
     assert sorted(rows(database, "SELECT issuer, change FROM visit_measures")) == [
         ("NORTH", "baseline"),
         ("SOUTH", "baseline"),
     ]
-    with database.read() as session:
-        assert "no patient ID" in comparison_for(session, session.get_one(StoredResult, nameless), compare).reason
-
-
-def test_a_report_compares_a_photo_with_earlier_visits_only(database):
-    ids = [
-        add_photo(database, "P1", f"{year}-01-01", angle, image={"sop_instance_uid": f"1.{year}"})
-        for year, angle in [(2021, 130), (2022, 127), (2023, 120), (2024, 140)]
+    assert rows(database, "SELECT concern, reason FROM work_items WHERE NOT of_eye") == [
+        ("not_filed", "It has no patient ID. Signs of moderate retinopathy.")
     ]
-    with database.read() as session:
-        first, third = (comparison_for(session, session.get_one(StoredResult, ids[at]), compare) for at in (0, 2))
-    assert (first.change, first.prior_image) == ("baseline", None)
-    assert (third.change, third.change_from_baseline_deg, third.change_from_previous_deg) == ("narrowed", -10, -7)
-    assert (third.prior_image.sop_instance_uid, third.slope_deg_per_year) == ("1.2022", pytest.approx(-5, abs=0.01))
 
 
 def test_each_pair_is_registered_once(database):
@@ -162,7 +151,7 @@ def test_deleting_a_patient_takes_every_row_about_them(database):
     with database.write() as session:
         session.execute(delete(Patient))
     filled = {table.name for table in Base.metadata.sorted_tables if rows(database, select(table).limit(1))}
-    assert filled == {Study.__tablename__, AuditEntry.__tablename__}
+    assert filled == {Study.__tablename__, AuditEntry.__tablename__, "data_folder"}
     assert add_image(database) == 3  # an id is never used twice
     assert rows(database, select(func.count()).select_from(Image)) == [(1,)]
 

@@ -3,16 +3,14 @@ from datetime import date, timedelta
 import pytest
 from sqlalchemy import select, update
 
-from daemon.jobs.compare import PRIORS_BEHIND, comparison_for
+from daemon.verdicts.arcade import OTHER_VERSION, PRIORS_BEHIND
 from db.clock import after_failures, now
 from db.history.change import CHANGE_THRESHOLD_DEG
-from db.history.timeline import OTHER_VERSION
 from db.models import Delivery, Detail, Output, Report, Run, StoredResult, Visit
 from db.queues import deliveries, priors, reports, reprocessing, runs, tasks
 from db.queues.reprocessing import Selection
 from db.terms import Change, Origin, Priority, State
 from tests.support.histories import add_image, add_photo, add_result
-from tests.support.standin import compare
 
 
 def queue(database, lowest=Priority.NIGHTLY):
@@ -71,10 +69,8 @@ def test_a_live_image_pulls_its_stale_priors_forward_and_its_report_waits_for_th
     add_photo(database, "P1", "2025-01-01", 110, fingerprint="new", image={"wants_report": True})
     visits = select(Visit.change, Visit.reason).filter_by(eye_id=1).order_by(Visit.number)
     with database.read() as session:
-        assert session.execute(visits).all() == [("not_comparable", OTHER_VERSION), ("baseline", None)]
+        assert session.execute(visits).all() == [("not_comparable", OTHER_VERSION), ("not_comparable", PRIORS_BEHIND)]
     assert (queue(database, Priority.PRIOR), queue(database), ready(database)) == ([[1]], [[1], [2]], None)
-    with database.read() as session:  # were it to stop waiting, it would not claim to be the baseline
-        assert comparison_for(session, session.get_one(StoredResult, 4), compare).reason == PRIORS_BEHIND
     add_result(database, 1, 111, fingerprint="new")
     assert ready(database) == 4  # the other eye is not waited for
     with database.read() as session:

@@ -9,11 +9,11 @@ from typer.testing import CliRunner
 
 from daemon.cli import app
 from daemon.cli.lookup import find_patient
-from daemon.jobs.compare import refresh_outdated
 from daemon.runtime.database import open_database
 from daemon.runtime.store import Store
 from daemon.settings import load_settings
 from daemon.trends.trend import read_trend
+from daemon.verdicts.refresh import refresh_outdated
 from db import search
 from db.models import AuditEntry, Base, Image
 from db.terms import Action
@@ -41,7 +41,7 @@ def test_a_merge_makes_one_history_that_later_images_and_either_id_reach(setting
             trend = read_trend(session, find_patient(session, "TEMP-1", None))
         return trend.patient_id, [(visit.date.year, visit.change) for visit in trend.eyes["L"].visits]
 
-    monkeypatch.setattr("daemon.jobs.compare.refresh_outdated", partial(refresh_outdated, compare=compare))
+    monkeypatch.setattr("daemon.verdicts.refresh.refresh_outdated", partial(refresh_outdated, compare=compare))
     add_photo(database, "KEPT", "2022-01-01", 129, image={"name": "Young^Ann"})
     add_photo(database, "TEMP-1", "2020-01-01", 130, image={"name": "Maiden^Ann"})
     assert run(settings, "merge", "TEMP-1", "KEPT", "--yes") == "Merged: 1 image moved to KEPT.\n"

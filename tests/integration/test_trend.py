@@ -18,9 +18,9 @@ from daemon.trends.plot import draw, save_plot
 from daemon.trends.spreadsheet import COLUMNS, to_csv
 from daemon.trends.table import table
 from daemon.trends.trend import read_trend
-from db.history.change import CHANGE_THRESHOLD_DEG
 from tests.support.daemon import ROOT, fundusd
 from tests.support.histories import add_image, add_photo
+from tests.support.standin import THRESHOLD_DEG
 
 
 def fill(database):
@@ -61,7 +61,7 @@ def test_visits_are_in_order_of_acquisition_on_either_database(database):
     assert [(str(visit.date), visit.angle_deg, visit.change, visit.change_deg) for visit in eyes["L"].visits] == [
         ("2023-01-01", 130, "baseline", None),
         ("2024-01-01", 129, "stable", -1),
-        ("2024-06-01", 90, "not_comparable", None),
+        ("2024-06-01", None, "not_comparable", None),
         ("2024-09-01", None, "not_comparable", None),
         ("2025-01-01", 118, "narrowed", -12),
         ("None", 128, "not_comparable", None),
@@ -114,8 +114,8 @@ def test_the_issuer_chooses_the_patient(folder, trend):
 
 def test_the_table_gives_changes_reasons_and_lesions(trend):
     lines = [" ".join(line.split()) for line in table(trend).splitlines()]
-    assert "2025-01-01 118.0° -12.0° -11.0° 1 narrowed Retinopathy suspected." in lines
-    assert "2024-09-01 – – – 0 not comparable The photo is too dark." in lines
+    assert "2025-01-01 118.0° -12.0° -11.0° 4.0° 1 narrowed 2 Review: Signs of moderate retinopathy." in lines
+    assert "2024-09-01 – – – – 0 not comparable – Retake: The photo is too dark." in lines
     assert "Of the field Microaneurysms Haemorrhages Hard exudates" in lines
     assert any(line.startswith("Left eye: -6.0° a year (95 % interval") for line in lines)
 
@@ -146,8 +146,8 @@ def test_no_text_becomes_a_formula_or_a_column(trend, text):
 def test_the_plot_joins_only_comparable_visits_over_the_band_of_noise(trend):
     left = draw(trend).axes[1]
     assert list(left.lines[0].get_ydata()) == [130, 129, 118]
-    assert left.patches[0].get_y() == 130 - CHANGE_THRESHOLD_DEG
-    assert left.get_ylim()[0] < 90
+    assert left.collections[0].get_paths()[0].vertices[:, 1].min() == 130 - THRESHOLD_DEG
+    assert 90 < left.get_ylim()[0] < 118  # a stranger's angle is not drawn
 
 
 def test_the_plot_takes_its_format_from_its_name_and_an_id_is_no_formula(trend, tmp_path):

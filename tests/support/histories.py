@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from daemon.analysis.result import Analysis
 from daemon.analysis.rows import to_row
-from daemon.jobs.compare import refresh_outdated
+from daemon.verdicts.refresh import refresh_outdated
 from db import receipts
 from db.models import Run
 from db.queues import runs
@@ -17,7 +17,7 @@ from db.terms import Origin
 from pipeline.results import Result
 from pipeline.terms import Eye, Kind, Status
 from tests.support.results import measured_result
-from tests.support.standin import compare
+from tests.support.standin import compare, signature
 
 
 def add_image(database, patient="P1", day="2025-01-01", *, side="L", issuer="", name="Simulated^Patient", **columns):
@@ -47,7 +47,9 @@ def add_result(database, image_id, angle, *, side="L", person=1, fingerprint="on
         fields = {"status": Status.UNGRADABLE, "reason": "The photo is too dark.", "kind": Kind.COLOUR}
         result = Result(**fields | {"size": (512, 512), "eye": Eye(side)} | changes)
     else:
-        result = measured_result((512, 512), angle, **{"eye": Eye(side), "signature": bytes([person])} | changes)
+        result = measured_result(
+            (512, 512), angle, **{"eye": Eye(side), "signature": signature(person, angle, (512, 512))} | changes
+        )
     row = to_row(Analysis(result, preview), fingerprint)
     with database.write() as session:
         run_id = session.scalar(select(Run.id).where(Run.image_id == image_id, Run.finished_at.is_(None)))

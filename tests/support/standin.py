@@ -4,15 +4,17 @@
 angle) and STANDIN_SECONDS (taken over each photo) imitate an upgrade and a slow machine.
 """
 
+import json
 import os
 import signal
 import time
 from datetime import datetime
+from functools import cache
 
 import numpy as np
 
 from daemon.workers.tasks import Toolkit
-from db.history.timeline import Verdict
+from pipeline.comparison import Mapping, PairedChange, PairTrace, VeinTrace
 from pipeline.results import Result
 from pipeline.terms import Kind, Status
 from tests.support.photos import photo_dataset
@@ -21,6 +23,8 @@ from tests.support.results import measured_result
 BEHAVIOURS = ("measure", "ungradable", "crash", "hang", "raise", "drift")
 INDISCRETION = "A message that quotes Simulated^Patient"
 OTHER_EYE = "It shows another eye."
+THRESHOLD_DEG = 4.0
+_IN_PLACE = Mapping.fitted_to(lambda points: points, np.zeros(2), 2000)
 
 
 def photo(angle=128.4, day="2025-01-01", person=1, behaviour="measure", side=64, **attributes):
@@ -48,11 +52,28 @@ class Analyser:
         if behaviour == "ungradable":
             return Result(Status.UNGRADABLE, "The photo is too dark.", Kind.COLOUR, photo.size, photo.eye)
         shift = float(os.environ.get("STANDIN_SHIFT", 0)) if behaviour == "drift" else 0
-        return measured_result(photo.size, degrees + tenths / 10 + shift, eye=photo.eye, signature=bytes([person]))
+        angle = degrees + tenths / 10 + shift
+        return measured_result(photo.size, angle, eye=photo.eye, signature=signature(person, angle, photo.size))
+
+
+def signature(person, angle, size):
+    return json.dumps([person, angle, *size]).encode()
+
+
+@cache
+def _trace(angle, *size):
+    result = measured_result(size, angle)
+    arcade = result.arcade
+    veins = (arcade.superior[::10], arcade.superior_crossing), (arcade.inferior[::10], arcade.inferior_crossing)
+    return PairTrace(tuple(result.disc.tolist()), tuple(result.fovea.tolist()), *(VeinTrace.of(*v) for v in veins))
 
 
 def compare(reference, other):
-    return Verdict(transform=[[1, 0, 0], [0, 1, 0]]) if reference == other else Verdict(OTHER_EYE, same_eye=False)
+    (first, before, *size), (second, after, *_) = json.loads(reference), json.loads(other)
+    if first != second:
+        return PairedChange(False, OTHER_EYE)
+    change, traces = after - before, (_trace(before, *size), _trace(after, *size))
+    return PairedChange(True, None, change, change / 2, change / 2, "both", THRESHOLD_DEG, 1.7, _IN_PLACE, *traces)
 
 
 def fingerprint():

@@ -1,0 +1,64 @@
+"""Compares each pair of photos once; the `comparisons` table remembers."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+from sqlalchemy import insert, select
+from sqlalchemy.orm import Session
+
+from daemon.verdicts.photos import FiledPhoto
+from db.models import Comparison, Detail, StoredResult
+from pipeline.comparison import PairedChange
+
+log = logging.getLogger(__name__)
+
+Compare = Callable[[bytes, bytes], PairedChange]
+"""Takes the signatures of the reference and of another photo."""
+
+_FIGURES = ("same_eye", "reason", "change_deg", "veins", "threshold_deg", "noise_sd_deg", "follows_own_trace")
+_KEY = Comparison.reference_id, Comparison.result_id
+
+
+class Pairs:
+    """What it reads back has the figures alone, without the traces and the mapping."""
+
+    def __init__(self, session: Session, photos: Sequence[FiledPhoto], compare: Compare) -> None:
+        self._session = session
+        self._compare = compare
+        self._fresh: dict[tuple[int, int], PairedChange] = {}
+        query = select(*_KEY, *(getattr(Comparison, name) for name in _FIGURES))
+        rows = session.execute(query.where(Comparison.result_id.in_([photo.result_id for photo in photos])))
+        self._known = {(a, b): PairedChange(**dict(zip(_FIGURES, rest, strict=True))) for a, b, *rest in rows}
+
+    def __call__(self, reference: FiledPhoto, other: FiledPhoto) -> PairedChange:
+        key = reference.result_id, other.result_id
+        if key not in self._known:
+            self._known[key] = self._fresh[key] = self._measure(*key)
+        return self._known[key]
+
+    def _measure(self, *ids: int) -> PairedChange:
+        found = self._session.execute(select(Detail.result_id, Detail.signature).where(Detail.result_id.in_(ids)))
+        signatures = {result_id: signature or b"" for result_id, signature in found}
+        try:
+            return self._compare(*(signatures[each] for each in ids))
+        except MemoryError:
+            raise
+        except Exception:  # one odd pair must not stop every eye behind it
+            log.exception("The comparison of two photos failed")
+            return PairedChange(None, "It could not be registered to the baseline photo.")
+
+    def save(self, session: Session) -> None:
+        """Meanwhile a photo may have been erased, or another process may have compared the same pair."""
+        if not self._fresh:
+            return
+        ids = {each for key in self._fresh for each in key}
+        alive = set(session.scalars(select(StoredResult.id).where(StoredResult.id.in_(ids))))
+        stored = {(a, b) for a, b in session.execute(select(*_KEY).where(Comparison.result_id.in_(ids)))}
+        rows = [
+            {"reference_id": a, "result_id": b, "paired": paired.to_json()}
+            | {name: getattr(paired, name) for name in _FIGURES}
+            for (a, b), paired in self._fresh.items()
+            if {a, b} <= alive and (a, b) not in stored
+        ]
+        if rows:
+            session.execute(insert(Comparison), rows)
