@@ -16,7 +16,7 @@ from pipeline import geometry, kinds
 from pipeline.arcade.clarity import check_clarity, sharpness
 from pipeline.arcade.measure import frame_of, locate, measure_arcade
 from pipeline.arrays import Mask
-from pipeline.field import find_field
+from pipeline.field import restore_aspect
 from pipeline.landmarks import landmark_views, read_landmarks
 from pipeline.networks.runner import Runner, choose_device
 from pipeline.networks.segmenter import ANGIOGRAMS, LANDMARKS, LESIONS, VESSELS
@@ -109,7 +109,9 @@ class Analyser:
 
     def survey(self, photos: Sequence[Photo]) -> list[tuple[Scene | None, Result]]:
         """Each photo's field, kind and landmarks. There is no scene where the result is already final."""
-        fields = self._each(lambda photo: find_field(photo.pixels), photos)
+        restored = self._each(lambda photo: restore_aspect(photo.pixels), photos)
+        photos = [replace(photo, pixels=pixels) for photo, (pixels, _) in zip(photos, restored, strict=True)]
+        fields = [field for _, field in restored]
         views = self._each(lambda pair: landmark_views(pair[0].pixels, pair[1]), zip(photos, fields, strict=True))
         outputs = self._landmarks([view for pair in views for view in pair])
         surveyed: list[tuple[Scene | None, Result]] = []

@@ -10,6 +10,9 @@ from pipeline.arrays import Affine, Mask, Pixels, Points
 
 _SEARCH_SIDE = 320
 _RIM = 0.008  # share of the diameter left out: the rim is blurred, and often carries a notch or a flare
+_LEAST_STRETCH = 0.01
+_MOST_STRETCH = 2.2
+_ON_ELLIPSE = 0.7  # share of the rim
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Field:
     centre: Points
     diameter: float
     outline: Points
+    stretch: float | None = None  # the rim's height over its width, where enough of it is seen to tell
 
     @property
     def area_px(self) -> float:
@@ -51,7 +55,10 @@ def find_field(pixels: Pixels) -> Field:
         right, bottom = small.shape[1] - 1, small.shape[0] - 1
         rim = np.array([[0, 0], [right, 0], [right, bottom], [0, bottom]])
     low, high = rim.min(0), rim.max(0)
-    circle = _circle(rim, low, high)
+    curved = _curved_part(rim, low, high)
+    enough = len(curved) >= 0.15 * len(rim)
+    circle = _circle(curved, (high - low).max(), (0.85, 1.45)) if enough else None
+    stretch = _stretch(curved, (high - low).max()) if enough else None
     if circle is None:
         centre, diameter = (low + high) / 2, float((high - low).max() + 1)
         outline = cv2.convexHull(rim.astype(np.float32))[:, 0]
@@ -60,7 +67,25 @@ def find_field(pixels: Pixels) -> Field:
         turns = np.linspace(0, 2 * np.pi, 180, endpoint=False)
         outline = centre + diameter / 2 * np.column_stack([np.cos(turns), np.sin(turns)])
         outline = outline.clip(low, high)
-    return Field(centre * step + step // 2, diameter * step, outline * step + step // 2)
+    return Field(centre * step + step // 2, diameter * step, outline * step + step // 2, stretch)
+
+
+def restore_aspect(pixels: Pixels) -> tuple[Pixels, Field]:
+    """A camera's field is round. Where it is an ellipse, the picture was resized without its aspect: this undoes it."""
+    field = find_field(pixels)
+    if field.stretch is None or abs(np.log(field.stretch)) < _LEAST_STRETCH:
+        return pixels, field
+    width, height = geometry.size_of(pixels)
+    size = (round(width * field.stretch), height) if field.stretch > 1 else (width, round(height / field.stretch))
+    restored = cv2.resize(pixels, size, interpolation=cv2.INTER_CUBIC)
+    return restored, find_field(restored)
+
+
+def find_circle(lit: Mask) -> tuple[Points, float] | None:
+    """Centre and diameter of a field of which the picture may show only a part."""
+    rim = _rim(lit)
+    curved = np.empty((0, 2)) if rim is None else _curved_part(rim, rim.min(0), rim.max(0))
+    return _circle(curved, max(lit.shape), (0.5, 3)) if len(curved) > 40 else None
 
 
 def _lit(small: Pixels) -> Mask:
@@ -86,12 +111,12 @@ def _rim(lit: Mask) -> Points | None:
     return largest[:, 0].astype(np.float64)
 
 
-def _circle(rim: Points, low: Points, high: Points) -> tuple[Points, float] | None:
-    """Centre and diameter of the circle that most of the rim's curved part lies on, if there is one."""
-    curved = rim[((rim > low + 2) & (rim < high - 2)).all(axis=1)]
-    extent = (high - low).max()
-    if len(curved) < 0.15 * len(rim):
-        return None
+def _curved_part(rim: Points, low: Points, high: Points) -> Points:
+    return np.asarray(rim[((rim > low + 2) & (rim < high - 2)).all(axis=1)])
+
+
+def _circle(curved: Points, extent: float, sizes: tuple[float, float]) -> tuple[Points, float] | None:
+    """Centre and diameter of the circle that most of these points lie on, if it is `sizes` times `extent`."""
     curved = curved[:: max(1, len(curved) // 200)]
     terms = np.column_stack([2 * curved, np.ones(len(curved))])
     squares = (curved**2).sum(axis=1)
@@ -105,6 +130,30 @@ def _circle(rim: Points, low: Points, high: Points) -> tuple[Points, float] | No
     best = on_circle[on_circle.sum(axis=1).argmax()]
     fit = np.linalg.lstsq(terms[best], squares[best])[0]
     diameter = 2 * float(np.sqrt(fit[2] + fit[:2] @ fit[:2]))
-    if best.mean() < 0.35 or not 0.85 * extent < diameter < 1.45 * extent:
+    if best.mean() < 0.35 or not sizes[0] < diameter / extent < sizes[1]:
         return None
     return fit[:2], diameter
+
+
+def _stretch(curved: Points, extent: float) -> float | None:
+    """Height over width of the upright ellipse that the rim lies on, all round and to a fraction of a pixel."""
+    x, y = (curved[:: max(1, len(curved) // 300)] - curved.mean(axis=0)).T / extent
+    terms, squares = np.column_stack([-y * y, x, y, np.ones_like(x)]), x * x
+
+    def misses(fits: Points) -> Points:
+        a, b, c = fits.T[:3, :, None]
+        return np.asarray(np.abs(fits @ terms.T - squares) / (np.hypot(2 * x - b, 2 * a * y - c) + 1e-9))
+
+    fours = ((np.random.default_rng(0).random((80, 4)) + np.arange(4)) * len(x) / 4).astype(int)
+    fours = fours[np.abs(np.linalg.det(terms[fours])) > 1e-6]
+    if not len(fours):
+        return None
+    fits, tolerance = np.linalg.solve(terms[fours], squares[fours, None])[..., 0], max(0.002, 0.9 / extent)
+    fit = fits[(misses(fits) < tolerance).sum(axis=1).argmax()]
+    for _ in range(3):
+        on_rim = misses(fit[None])[0] < tolerance
+        fit = np.linalg.lstsq(terms[on_rim], squares[on_rim])[0]
+    if not 1 / _MOST_STRETCH**2 < fit[0] < _MOST_STRETCH**2:
+        return None
+    quadrants = np.bincount((2 * (x > fit[1] / 2) + (2 * fit[0] * y > fit[2]))[on_rim], minlength=4) / len(x)
+    return float(fit[0] ** -0.5) if on_rim.mean() > _ON_ELLIPSE and np.sort(quadrants)[1] > 0.1 else None

@@ -35,6 +35,11 @@ class Vein(StrEnum):
     SUPERIOR = "superior"
     INFERIOR = "inferior"
 
+    @property
+    def side(self) -> int:
+        """The sign of its rows, counted down from the disc-fovea axis."""
+        return -1 if self is Vein.SUPERIOR else 1
+
 
 class Attention(StrEnum):
     """How soon a person should look, the most pressing first."""

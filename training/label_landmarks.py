@@ -14,7 +14,7 @@ import numpy as np
 
 from pipeline import geometry
 from pipeline.arrays import Pixels, Points
-from pipeline.comparison import registration
+from pipeline.comparison.matching import Matcher, Warp, from_unit
 from pipeline.comparison.signature import small_vessel_map
 from pipeline.landmarks import Landmarks, landmark_views, read_landmarks
 from pipeline.networks.runner import Runner, choose_device
@@ -46,12 +46,10 @@ def reconcile(pair: list[Sample], found: list[Landmarks], vessels: Runner) -> li
     for sample, to_frame in zip(pair, frames, strict=True):
         view = sample.field.view(sample.pixels(), to_frame, frame.SIZE)
         maps.append(small_vessel_map(frame.read_vessels(vessels([view])[0][0], view)))
-    warp, correlation = registration.align(maps[0], maps[1])
-    if correlation < 0.5 or found[0].fovea_belief < 0.6:
+    aligned = Matcher(maps[0], maps[1]).align(Warp())
+    if aligned.correlation < 0.5 or found[0].fovea_belief < 0.6:
         return None
-    disc, fovea = geometry.apply(
-        geometry.invert(frames[1]), registration.carry(warp, np.array([frame.DISC, frame.FOVEA]))
-    )
+    disc, fovea = geometry.apply(geometry.invert(frames[1]), from_unit(aligned.warp(np.array([0j, 1]))))
     if found[1].fovea_belief > 0.9 and np.linalg.norm(found[1].fovea - fovea) < 0.04 * found[1].distance:
         fovea = found[1].fovea
     return [np.array([found[0].disc, found[0].fovea]), np.array([(disc + found[1].disc) / 2, fovea])]

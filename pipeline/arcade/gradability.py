@@ -70,3 +70,11 @@ def check_vein(name: str, vein: Vessel) -> str | None:
     if vein.lead < 1.5:
         return f"The {name} temporal vein has branches of like size, and the main one cannot be told."
     return None
+
+
+def is_uncertain(vein: Vessel) -> bool:
+    return vein.lead < 4
+
+
+def is_sure(vessel: Vessel) -> bool:
+    return check_vein("", vessel) is None

@@ -5,19 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arcade import gradability, veins
-from pipeline.arcade.models import fit_models
-from pipeline.arcade.openness import circle_crossing, measure_openness
-from pipeline.arcade.polylines import split_at_disc
+from pipeline.arcade import assembly, gradability, veins
 from pipeline.arrays import Affine, Points
-from pipeline.comparison.signature import Signature, small_vessel_map
+from pipeline.comparison.signature import Signature, small_shares, small_vessel_map
 from pipeline.results import Arcade, Model, Openness, Result
 from pipeline.scene import Scene
-from pipeline.terms import Kind, Status, View
+from pipeline.terms import Kind, Status, Vein, View
 from pipeline.vessels import frame
 from pipeline.vessels.frame import VesselMaps
-
-_NAMES = ("superior", "inferior")
 
 
 def frame_of(scene: Scene) -> Affine:
@@ -60,65 +55,56 @@ def measure_arcade(
     scene: Scene, located: Result, maps: VesselMaps, published: dict[str, Model] | None = None
 ) -> Result:
     """`published` holds a paper's curve, if it found one, to be measured in place of our own trace."""
-    if reason := located.reason or scene.photo.distortion or gradability.check_landmarks(scene):
-        return _refused(located, reason)
-    assert located.disc is not None and located.fovea is not None
     to_image = scene.view_to_image(frame_of(scene))
+    if reason := scene.photo.distortion or gradability.check_landmarks(scene):
+        return replace(_refused(located, located.reason or reason), signature=_sign(scene, maps, {}))
     if published is None:
-        outcome = _from_trace(located.disc, located.fovea, maps, to_image, scene.photo.size)
+        result, lines = _traced(located, maps, to_image, scene.photo.size)
     else:
-        outcome = _from_curve(located.disc, located.fovea, published)
+        result, lines = _with_outcome(located, assembly.from_curve(published, to_image)), {}
+        if arcade := result.arcade:
+            to_frame = geometry.invert(to_image)
+            lines = {vein: geometry.apply(to_frame, getattr(arcade, vein)) for vein in Vein}
+    # A disputed side gets no angle, but its veins are kept: the eye's other photos can show which side is right.
+    return replace(located if located.reason else result, signature=_sign(scene, maps, lines))
+
+
+def _traced(
+    located: Result, maps: VesselMaps, to_image: Affine, size: tuple[int, int]
+) -> tuple[Result, dict[Vein, Points]]:
+    """The result, and those veins in the frame that could be followed."""
+    traced = dict(zip(Vein, veins.trace_veins(maps), strict=True))
+    reasons = {vein: reason for vein, each in traced.items() if (reason := gradability.check_vein(vein, each))}
+    lines = {vein: each.line for vein, each in traced.items() if vein not in reasons}
+    located = replace(located, uncertain_veins=tuple(v for v in lines if gradability.is_uncertain(traced[v])))
+    if not reasons:
+        return _with_outcome(located, assembly.from_veins(lines, maps, to_image, size)), lines
+    single = next((assembly.single_vein(vein, line, to_image) for vein, line in lines.items()), None)
+    return replace(_refused(located, next(iter(reasons.values()))), single_vein=single), lines
+
+
+def _with_outcome(located: Result, outcome: tuple[Arcade, Openness] | str) -> Result:
     if isinstance(outcome, str):
         return _refused(located, outcome)
-    arcade, openness = outcome
-    to_frame = geometry.invert(to_image)
-    superior, inferior = (geometry.apply(to_frame, line) for line in (arcade.superior, arcade.inferior))
-    signature = Signature(small_vessel_map(maps), to_frame, superior, inferior)
-    return replace(located, arcade=arcade, openness=openness, signature=signature.to_bytes())
+    return replace(located, arcade=outcome[0], openness=outcome[1])
 
 
 def _refused(located: Result, reason: str) -> Result:
     return replace(located, status=Status.UNGRADABLE, reason=reason)
 
 
-def _from_trace(
-    disc: Points, fovea: Points, maps: VesselMaps, to_image: Affine, size: tuple[int, int]
-) -> tuple[Arcade, Openness] | str:
-    pair = veins.trace_veins(maps)
-    for name, vein in zip(_NAMES, pair, strict=True):
-        if reason := gradability.check_vein(name, vein):
-            return reason
-    superior, inferior = (geometry.apply(to_image, vein.line) for vein in pair)
-    upper, lower = veins.trace_arteries(maps)
-    arteries = geometry.apply(to_image, upper.line), geometry.apply(to_image, lower.line)
-    sure_of_arteries = not any(gradability.check_vein("", artery) for artery in (upper, lower))
-    scale = geometry.scale_of(to_image)
-    models = fit_models(disc, fovea, superior, inferior, size)
-    openness = measure_openness(
-        disc,
-        fovea,
-        superior,
-        inferior,
-        arteries=arteries if sure_of_arteries else None,
-        widths_px=(pair[0].width * scale, pair[1].width * scale),
-        curve=models["jacobi"].curve,
-    )
-    return _assemble(disc, fovea, superior, inferior, models, openness)
-
-
-def _from_curve(disc: Points, fovea: Points, models: dict[str, Model]) -> tuple[Arcade, Openness] | str:
-    if not models:
-        return "The published method found too few vessel pixels."
-    (model,) = models.values()
-    superior, inferior = split_at_disc(model.curve, disc, fovea)
-    openness = measure_openness(disc, fovea, superior, inferior, curve=model.curve)
-    return _assemble(disc, fovea, superior, inferior, models, openness)
-
-
-def _assemble(
-    disc: Points, fovea: Points, superior: Points, inferior: Points, models: dict[str, Model], openness: Openness | None
-) -> tuple[Arcade, Openness] | str:
-    upper, lower = (circle_crossing(line, disc, fovea) for line in (superior, inferior))
-    if openness is None or upper is None or lower is None:
-        return "The arcade does not reach the measuring circle both above and below the fovea."
-    return Arcade(superior, inferior, upper, lower, models), openness
+def _sign(scene: Scene, maps: VesselMaps, lines: dict[Vein, Points]) -> bytes:
+    to_frame = frame_of(scene)
+    return Signature(
+        small_vessel_map(maps),
+        geometry.invert(scene.view_to_image(to_frame)),
+        geometry.apply(to_frame, scene.field.centre),
+        scene.field.diameter / 2 * geometry.scale_of(to_frame),
+        geometry.apply(to_frame, scene.landmarks.disc) if gradability.disc_found(scene) else None,
+        None if gradability.check_landmarks(scene) else frame.FOVEA,
+        lines,
+        small_shares(maps),
+        scene.photo.size,
+        scene.photo.distortion,
+        round_field=scene.field.stretch is not None,
+    ).to_bytes()

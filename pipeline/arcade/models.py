@@ -18,6 +18,7 @@ from pipeline.arrays import Affine, Points, Values
 from pipeline.results import Model
 
 _D = 200.0
+_SAME = np.eye(2, 3)
 _REACH = 1.05 * _D  # further out the veins turn back towards the axis, which no function of the row can follow
 _TILTS = np.radians(np.arange(-20, 21, 4))
 _SAMPLES = 24
@@ -56,14 +57,17 @@ class Canvas:
 
 
 def fit_models(
-    disc: Points, fovea: Points, superior: Points, inferior: Points, size: tuple[int, int]
+    disc: Points, fovea: Points, superior: Points, inferior: Points, size: tuple[int, int], to_image: Affine = _SAME
 ) -> dict[str, Model]:
-    """All four curves, from veins that run from the disc outwards. Veins that span no rows get no spline."""
+    """All four curves, from veins that run from the disc outwards. Veins that span no rows get no spline.
+
+    `to_image` takes the points that are given onto the image of `size`.
+    """
     to_frame = about_disc(disc, fovea, _D)
     upper, lower = (no_further(geometry.apply(to_frame, vein), _REACH) for vein in (superior, inferior))
     trace = geometry.resample(np.vstack([upper[::-1], lower]), 1)
     score, rng = closeness(trace, landmarks=32, patience=_D), np.random.default_rng(0)
-    level = Canvas(geometry.invert(to_frame), size)
+    level = Canvas(geometry.compose(to_image, geometry.invert(to_frame)), size)
 
     tilt = _best_tilt(trace, score)
     tilted = Canvas(geometry.compose(level.to_image, tilt), size)

@@ -22,7 +22,6 @@ class Vessel:
     seen: float  # the share of its way to the circle that lies on a vessel
     seen_at_circle: float  # the same, close to the circle
     purity: float  # the share of that vessel which is of the kind sought
-    width: float  # px
 
 
 def trace_veins(maps: VesselMaps) -> tuple[Vessel, Vessel]:
@@ -33,6 +32,13 @@ def trace_veins(maps: VesselMaps) -> tuple[Vessel, Vessel]:
 def trace_arteries(maps: VesselMaps) -> tuple[Vessel, Vessel]:
     artery = maps.artery
     return _trace_pair(maps, artery, artery)
+
+
+def width_of(maps: VesselMaps, vein: Points) -> float:
+    """In pixels."""
+    radii = np.linalg.norm(vein - frame.DISC, axis=1) / frame.D
+    profiles = tracing.sample(maps.vein, tracing.across(vein, np.arange(-6.0, 7))[(radii > 0.25) & (radii < 0.8)])
+    return float(np.median(profiles.sum(axis=1)))
 
 
 def _trace_pair(maps: VesselMaps, kind: Map, guide: Map) -> tuple[Vessel, Vessel]:
@@ -49,7 +55,6 @@ def _trace_pair(maps: VesselMaps, kind: Map, guide: Map) -> tuple[Vessel, Vessel
         support = tracing.sample(nearby, line)
         in_field = tracing.sample(inside, line) > 0.5
         last_seen = np.cumsum(np.where(np.logical_and.accumulate(in_field | (radii < 0.3)), support - 0.3, -1)).argmax()
-        profiles = tracing.sample(kind, tracing.across(line, np.arange(-6.0, 7))[on_way])
         return Vessel(
             line[: max(2, last_seen + 1)],
             path.lead,
@@ -57,7 +62,6 @@ def _trace_pair(maps: VesselMaps, kind: Map, guide: Map) -> tuple[Vessel, Vessel
             float(support[on_way].mean()),
             float(support[at_circle].mean()),
             float(tracing.sample(kind, line)[on_way].sum() / (tracing.sample(maps.vessel, line)[on_way].sum() + 1e-6)),
-            float(np.median(profiles.sum(axis=1))),
         )
 
     return trace(tracing.SUPERIOR), trace(tracing.INFERIOR)

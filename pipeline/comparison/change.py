@@ -1,41 +1,108 @@
-"""Measures the change of the arcade on a pair of photos."""
+"""Measures the change of the arcade on a pair of photos: the same vein, about the same disc, at the same scale."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arcade.openness import circle_crossing
-from pipeline.arrays import Points
-from pipeline.comparison import registration
+from pipeline.arrays import Points, Values
+from pipeline.comparison.drawing import traces_for
+from pipeline.comparison.following import Followed, follow
+from pipeline.comparison.identity import register
 from pipeline.comparison.mapping import Mapping
-from pipeline.comparison.records import PairedChange, PairTrace, VeinTrace
+from pipeline.comparison.matching import Matcher, Warp, from_unit, to_unit
+from pipeline.comparison.optics import Aperture, Optics
+from pipeline.comparison.records import PairedChange
 from pipeline.comparison.signature import Signature
+from pipeline.terms import Vein
 from pipeline.vessels import frame
+
+THRESHOLD_SDS = 3.0
+"""A normal law would leave 1 in 50 beyond 2.3, but the errors have longer tails."""
+
+LEAST_THRESHOLD_DEG = 1.5
+"""Repeat photos are from one sitting. This leaves room for what years and another camera add."""
+
+_FOLLOWING_SD_DEG = 0.12  # of one vein's place, where all its course is seen
+_LEAST_COVERAGE = 0.02
+_MOST_NOISE_DEG = 2.5
+
+ANOTHER_EYE = "Its vessels do not match the baseline's: it may be another patient's eye, or the other eye."
+_NO_MATCH = "It shows too little of the same retina as the baseline, or too unclearly, to be matched with it."
+_NO_TRACE = "Neither photo shows a temporal vein out to the measuring circle."
+_NOT_FOLLOWED = "Neither temporal vein can be followed in both photos."
+_TOO_NOISY = "The two photos share too few clear vessels to measure a change."
 
 
 def compare(reference: bytes, other: bytes) -> PairedChange:
     """Takes two stored signatures."""
-    match = registration.compare(reference, other)
-    if match.transform is None:
-        return PairedChange(False, match.reason)
-    first, second, transform = Signature.from_bytes(reference), Signature.from_bytes(other), match.transform
-    from_first, from_second = geometry.invert(first.to_frame), geometry.invert(second.to_frame)
-    centre = geometry.apply(from_first, frame.FOVEA)
-    radius = 2 * frame.D * geometry.scale_of(from_first)
-    mapping = Mapping.fitted_to(lambda points: geometry.apply(transform, points), centre, radius)
-    if match.reason:
-        return PairedChange(True, match.reason, mapping=mapping)
-    disc, fovea = geometry.apply(from_second, np.array([frame.DISC, frame.FOVEA]))
+    first, second = Signature.from_bytes(reference), Signature.from_bytes(other)
+    if first.fovea is None and second.fovea is not None:
+        first = _with_landmarks_of(second, first)
+    matcher = Matcher(first.vessels, second.vessels)
+    same_eye, alignment = register(first, second, matcher)
+    if not same_eye:
+        return PairedChange(same_eye, _NO_MATCH if same_eye is None else ANOTHER_EYE)
+    optics = Optics(alignment, _aperture(first), _aperture(second), first.round_field and second.round_field)
+    matched = PairedChange(True, mapping=_mapping(first, second, alignment.warp, optics))
+    if reason := first.distortion or second.distortion:
+        return replace(matched, reason=reason)
 
-    def trace(lines: list[Points]) -> tuple[PairTrace, list[float]]:
-        crossings = [np.asarray(circle_crossing(line, disc, fovea)) for line in lines]
-        x, y = (geometry.apply(second.to_frame, np.array(crossings)) - frame.DISC).T
-        veins = [VeinTrace.of(line[::3], crossing) for line, crossing in zip(lines, crossings, strict=True)]
-        return PairTrace(tuple(disc.tolist()), tuple(fovea.tolist()), *veins), np.degrees(
-            np.arctan2(abs(y), x)
-        ).tolist()
+    lines = {vein: from_unit(alignment.warp.back(to_unit(line))) for vein, line in second.veins.items()} | first.veins
+    if not lines or first.fovea is None:
+        return replace(matched, reason=_NO_TRACE)
+    followed = {vein: follow(lines[vein], matcher, alignment.warp) for vein in Vein if vein in lines}
+    followed = {vein: each for vein, each in followed.items() if each.coverage >= _LEAST_COVERAGE}
+    if not followed:
+        return replace(matched, reason=_NOT_FOLLOWED)
+    halves, noise = _measure(followed, optics)
+    if noise > _MOST_NOISE_DEG:
+        return replace(matched, reason=_TOO_NOISY)
+    turns = {vein: vein.side * np.radians(half) for vein, half in halves.items()}
+    baseline, today, own = traces_for(second, followed, turns, alignment.warp, optics)
+    return replace(
+        matched,
+        change_deg=sum(halves.values()),
+        superior_change_deg=halves.get(Vein.SUPERIOR),
+        inferior_change_deg=halves.get(Vein.INFERIOR),
+        veins="both" if len(halves) == 2 else next(iter(halves)).value,
+        threshold_deg=float(np.hypot(THRESHOLD_SDS * noise, LEAST_THRESHOLD_DEG)),
+        noise_sd_deg=noise,
+        baseline_trace=baseline,
+        followed_trace=today,
+        follows_own_trace=own,
+    )
 
-    carried = geometry.compose(transform, from_first)
-    old, before = trace([geometry.apply(carried, line) for line in (first.superior, first.inferior)])
-    new, after = trace([geometry.apply(from_second, line) for line in (second.superior, second.inferior)])
-    upper, lower = after[0] - before[0], after[1] - before[1]
-    return PairedChange(True, None, upper + lower, upper, lower, "both", 4.0, 1.6, mapping, old, new)
+
+def _with_landmarks_of(placed: Signature, unplaced: Signature) -> Signature:
+    same_eye, alignment = register(placed, unplaced, Matcher(placed.vessels, unplaced.vessels))
+    return unplaced.with_landmarks(*from_unit(alignment.warp(np.array([0j, 1])))) if same_eye else unplaced
+
+
+def _aperture(signature: Signature) -> Aperture:
+    return Aperture(complex(to_unit(signature.field_centre)), signature.field_radius / frame.D)
+
+
+def _measure(followed: dict[Vein, Followed], optics: Optics) -> tuple[dict[Vein, float], float]:
+    """Each vein's turn away from the axis, and the standard deviation of their sum, in degrees."""
+    levers = {vein: vein.side * np.degrees(1) * each.levers for vein, each in followed.items()}
+    halves = {
+        vein: float((levers[vein] @ optics.movements(each.line, each.displacements)).real)
+        for vein, each in followed.items()
+    }
+    lines = np.concatenate([each.line for each in followed.values()])
+    variance = optics.variance(lines, np.concatenate([*levers.values()]))
+    variance += sum(_FOLLOWING_SD_DEG**2 / each.coverage for each in followed.values())
+    return halves, float(np.sqrt(variance))
+
+
+def _mapping(first: Signature, second: Signature, warp: Warp, optics: Optics) -> Mapping:
+    """The warp as far as vessels were matched, and beyond that the camera's part alone."""
+
+    def carry(points: Points) -> Points:
+        unit: Values = to_unit(geometry.apply(first.to_frame, points))
+        by_camera = optics.carry(unit)
+        return second.in_image(from_unit(by_camera + (warp(unit) - by_camera) * optics.nearness(unit)))
+
+    radius = first.field_radius / np.linalg.svd(first.to_frame[:, :2], compute_uv=False).min()
+    return Mapping.fitted_to(carry, first.in_image(first.field_centre), radius)

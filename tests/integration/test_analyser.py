@@ -1,5 +1,7 @@
 """The shipped weights on scikit-image's photo of a healthy left eye, and on pictures made from it."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from benchmarks.robustness import turned
 from daemon.demo.warp import narrow
 from pipeline import geometry
 from pipeline.analyser import Analyser
-from pipeline.comparison.registration import compare
+from pipeline.comparison import compare
 from pipeline.networks.runner import Runner
 from pipeline.networks.segmenter import ANGIOGRAMS, LANDMARKS, LESIONS, VESSELS
 from pipeline.photo import Photo
@@ -91,8 +93,24 @@ def test_a_result_does_not_depend_on_its_batch(analyser, plain):
 def test_a_narrowing_is_measured_and_still_the_same_eye(analyse, plain):
     narrowed = analyse(narrow(RETINA, plain.disc, plain.fovea, 8))
     assert narrowed.openness.angle_deg - plain.openness.angle_deg == pytest.approx(-8, abs=1.5)
-    assert compare(plain.signature, narrowed.signature).reason is None
-    assert not compare(plain.signature, analyse(cv2.flip(RETINA, 0)).signature).same_eye
+    assert compare(plain.signature, narrowed.signature).change_deg == pytest.approx(-8, abs=0.8)
+    assert compare(plain.signature, analyse(cv2.flip(RETINA, 0)).signature).same_eye is False
+
+
+@pytest.mark.parametrize("size", [(706, 794), (706, 660), (1060, 706)])
+def test_a_picture_resized_without_its_aspect_is_restored(analyse, plain, size):
+    result = analyse(cv2.resize(RETINA, size, interpolation=cv2.INTER_CUBIC))
+    assert result.openness.angle_deg == pytest.approx(plain.openness.angle_deg, abs=1)
+    assert result.fovea == pytest.approx(plain.fovea * size / 706, abs=4)
+    assert compare(plain.signature, result.signature).change_deg == pytest.approx(0, abs=0.5)
+
+
+def test_a_signature_of_the_first_version_still_compares(analyse, plain):
+    stored = (Path(__file__).parents[1] / "data/signature_version_1.npz").read_bytes()
+    narrowed = analyse(narrow(RETINA, plain.disc, plain.fovea, 6)).signature
+    assert compare(stored, plain.signature).change_deg == pytest.approx(0, abs=0.3)
+    assert compare(stored, narrowed).change_deg == pytest.approx(-6, abs=0.8)
+    assert compare(narrowed, stored).change_deg == pytest.approx(6, abs=0.8)
 
 
 def test_a_hidden_fovea_is_estimated_and_says_so(analyse, plain):
@@ -102,10 +120,11 @@ def test_a_hidden_fovea_is_estimated_and_says_so(analyse, plain):
     assert result.fovea == pytest.approx(plain.fovea, abs=35)
 
 
-def test_a_header_that_contradicts_the_picture_is_not_settled(analyse):
+def test_a_header_that_contradicts_the_picture_is_not_settled(analyse, plain):
     result = analyse(RETINA, eye=Eye.RIGHT)
     assert (result.status, result.eye, result.openness) == (Status.UNGRADABLE, None, None)
     assert "header says right" in result.reason
+    assert compare(plain.signature, result.signature).same_eye
 
 
 def test_a_montage_gets_lesions_but_no_angle_and_no_millimetres(analyse):
