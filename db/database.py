@@ -4,8 +4,10 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 from sqlalchemy import create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.orm import Session, sessionmaker
 
 SQLITE_PRAGMAS = (
@@ -17,10 +19,8 @@ SQLITE_PRAGMAS = (
 )
 WRITE_WAIT_SECONDS = 60
 WRITE_LOCK = 0x66756E64  # any number that other users of the database do not choose
-POSTGRES_BEGIN = (
-    f"SELECT set_config('lock_timeout', '{WRITE_WAIT_SECONDS}s', true), pg_advisory_xact_lock({WRITE_LOCK})"
-)
-POSTGRES_OPTIONS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "tcp_user_timeout": 60_000}
+READ_ONLY = "25006"  # PostgreSQL's SQLSTATE
+POSTGRES_OPTIONS = {"connect_timeout": 5, "keepalives_idle": 30, "keepalives_interval": 10, "tcp_user_timeout": 60_000}
 
 
 class Database:
@@ -39,6 +39,7 @@ class Database:
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
+        self.write_wait_seconds: float = WRITE_WAIT_SECONDS  # for the other writers, in all
         self._turn = threading.Lock()  # SQLite's own waiting sleeps and polls
 
     @contextmanager
@@ -54,10 +55,27 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Session]:
         """One transaction, durable when the block ends. Keep it short: receipt waits for it."""
-        begin = "BEGIN IMMEDIATE" if self.is_sqlite else POSTGRES_BEGIN
-        with self._turn, self._sessions.begin() as session:
-            session.connection().exec_driver_sql(begin)
-            yield session
+        deadline = monotonic() + self.write_wait_seconds
+        if not self._turn.acquire(timeout=self.write_wait_seconds):
+            raise OperationalError(None, None, TimeoutError("database is locked"))
+        try:
+            with self._sessions.begin() as session:
+                self._lock(session, max(1, round(1000 * (deadline - monotonic()))))
+                yield session
+        except DBAPIError as error:
+            if getattr(error.orig, "sqlstate", None) == READ_ONLY:
+                self.engine.dispose()  # after a failover, new connections reach the new primary
+            raise
+        finally:
+            self._turn.release()
+
+    def _lock(self, session: Session, milliseconds: int) -> None:
+        execute = session.connection().exec_driver_sql
+        if self.is_sqlite:
+            execute(f"PRAGMA busy_timeout = {milliseconds}")
+            execute("BEGIN IMMEDIATE")
+        else:
+            execute(f"SELECT set_config('lock_timeout', '{milliseconds}', true), pg_advisory_xact_lock({WRITE_LOCK})")
 
     def revision(self) -> str | None:
         """The migration that the schema is at; None for an empty database."""

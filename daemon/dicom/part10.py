@@ -1,14 +1,16 @@
 """The preamble and meta group that make a data set into a DICOM file."""
 
-import struct
 import zlib
 from io import BytesIO
 from typing import BinaryIO
 
+from pydicom.dataset import FileMetaDataset
+from pydicom.filebase import DicomBytesIO
 from pydicom.filereader import read_dataset
+from pydicom.filewriter import write_file_meta_info
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
-from daemon.dicom.parsing import readable
+from daemon.dicom.parsing import dataset_of, readable
 
 IMPLEMENTATION_UID = "2.25.205693713409826172418354092716435980211"
 IMPLEMENTATION_NAME = "FUNDUSD"
@@ -26,17 +28,19 @@ def read_meta(file: BinaryIO) -> bytes:
 
 
 def write_meta(sop_class_uid: str, sop_instance_uid: str, transfer_syntax_uid: str) -> bytes:
-    """Packed by hand: pydicom takes longer over these six elements than the disk takes over a photo."""
-    group = struct.pack("<HH2sHL", 2, 1, b"OB", 0, 2) + b"\0\1"
-    for element, uid in {
-        2: sop_class_uid,
-        3: sop_instance_uid,
-        16: transfer_syntax_uid,
-        18: IMPLEMENTATION_UID,
-    }.items():
-        value = uid.encode("ascii", "replace") + b"\0" * (len(uid) % 2)
-        group += struct.pack("<HH2sH", 2, element, b"UI", len(value)) + value
-    return bytes(PREFIX - 4) + b"DICM" + struct.pack("<HH2sHL", 2, 0, b"UL", 4, len(group)) + group
+    """The UIDs are written as a sender gave them, even if they are not valid."""
+    meta = FileMetaDataset(
+        dataset_of(
+            FileMetaInformationGroupLength=0,
+            FileMetaInformationVersion=b"\0\1",
+            MediaStorageSOPClassUID=sop_class_uid,
+            MediaStorageSOPInstanceUID=sop_instance_uid,
+            TransferSyntaxUID=transfer_syntax_uid,
+            ImplementationClassUID=IMPLEMENTATION_UID,
+        )
+    )
+    write_file_meta_info(group := DicomBytesIO(), meta, enforce_standard=False)
+    return bytes(PREFIX - 4) + b"DICM" + group.getvalue()
 
 
 def deflated(file: bytes, sop_class_uid: str, sop_instance_uid: str) -> bytes:

@@ -19,7 +19,7 @@ from sqlalchemy import select, update
 from daemon.context import Context
 from daemon.dicom.parsing import items, readable, text
 from daemon.dimse.association import CallFailed, associate
-from daemon.dimse.receiving import Receiver
+from daemon.dimse.internals import Receiver
 from daemon.exceptions import BadFile
 from daemon.runtime.logs import describe
 from daemon.runtime.store import is_sound
@@ -50,7 +50,7 @@ class Commitments:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._chore = context.scheduler.add("Storage Commitment", self._call_back)
+        self._job = context.scheduler.add("Storage Commitment", self._call_back)
 
     def handlers(self) -> list[Any]:
         return [(evt.EVT_N_ACTION, self._accept)]
@@ -63,7 +63,7 @@ class Commitments:
         except BadFile:
             return INVALID_ARGUMENT, None
         if peer := self._return_address(request):
-            reply = self._chore.wake
+            reply = self._job.wake
         else:
             request.due_at = now() + timedelta(seconds=self._context.settings.network_timeout_seconds)
             reply = partial(self._answer_here, event.assoc, event.context, request)

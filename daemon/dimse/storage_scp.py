@@ -8,12 +8,12 @@ from typing import Any, cast
 
 from pydicom.dataset import Dataset
 from pydicom.uid import UID
-from pynetdicom import _config, evt
+from pynetdicom import AE, _config, evt
 from pynetdicom.sop_class import StorageCommitmentPushModel, Verification  # type: ignore[attr-defined]
 
 from daemon.context import Context
 from daemon.dicom.syntaxes import DECODABLE, LOSSY
-from daemon.dimse.association import Entity
+from daemon.dimse.association import configure
 from daemon.dimse.commitment import Commitments
 from daemon.dimse.receiving import Incoming
 from daemon.dimse.server import Server
@@ -45,16 +45,11 @@ class Listener:
         settings = context.settings
         _config.UNRESTRICTED_STORAGE_SERVICE = True  # private classes too, or a forwarding queue jams on them
         _config.LOG_HANDLER_LEVEL = "none"
-        entity = Entity(settings)
+        entity = configure(AE(), settings)
         for service in SERVICES:
             entity.add_supported_context(service)
-        handlers: list[Any] = [
-            (evt.EVT_REQUESTED, self._admit),
-            (evt.EVT_REJECTED, self._note_rejection),
-            (evt.EVT_C_STORE, self._store),
-            *commitments.handlers(),
-        ]
-        address = settings.host, settings.port
+        handlers: list[Any] = [(evt.EVT_REQUESTED, _rank_syntaxes), (evt.EVT_C_STORE, self._store)]
+        address, handlers = (settings.host, settings.port), handlers + commitments.handlers()
         try:
             self._server = cast(
                 Server, entity.make_server(address, evt_handlers=handlers, server_class=Server, context=context)
@@ -62,7 +57,7 @@ class Listener:
         except OSError as error:
             raise Problem(f"Cannot listen for DICOM on {settings.host}:{settings.port}: {error.strerror}") from None
         self._thread = threading.Thread(target=self._server.serve_forever, name="listener", daemon=True)
-        context.monitor.checks["listener"] = self._thread.is_alive
+        context.monitor.checks["listener"] = lambda: self._thread.is_alive() and self._server.has_place()
 
     def __enter__(self) -> "Listener":
         return self
@@ -72,31 +67,13 @@ class Listener:
         if self._thread.is_alive():
             BaseServer.shutdown(self._server)
         self._server.server_close()
-        for connection in list(self._server.connections):
-            connection.hang_up()
+        self._server.hang_up_all()
 
     def start(self) -> None:
         self._thread.start()
         settings = self._context.settings
         secure = " with TLS" if self._server.tls else ""
         log.info("Listening as %s on %s:%d%s", settings.ae_title, settings.host, settings.port, secure)
-
-    def _admit(self, event: evt.Event) -> None:
-        association, settings = event.assoc, self._context.settings
-        request: Any = association.requestor.primitive
-        if settings.allowed_senders and not settings.sender(request.calling_ae_title, association.requestor.address):
-            association.acse.send_reject(0x01, 0x01, 0x03)  # calling AE title not recognised
-            self._note_rejection(event)
-            association.kill()
-            return
-        for context in request.presentation_context_definition_list:  # the first one is accepted
-            context.transfer_syntax.sort(key=_preference)
-
-    def _note_rejection(self, event: evt.Event) -> None:
-        request: Any = event.assoc.requestor.primitive
-        answer: Any = event.assoc.acceptor.primitive
-        log.warning("Refused %r at %s: %s", request.calling_ae_title, event.assoc.requestor.address, answer.reason_str)
-        self._context.monitor.failures.labels("association").inc()
 
     def _store(self, event: evt.Event) -> int | Dataset:
         request: Any = event.request
@@ -141,6 +118,12 @@ class Listener:
         answer = Dataset()
         answer.Status, answer.ErrorComment = status, why.encode("ascii", "replace").decode()[:64]
         return answer
+
+
+def _rank_syntaxes(event: evt.Event) -> None:
+    request: Any = event.assoc.requestor.primitive
+    for context in request.presentation_context_definition_list:  # the first one is accepted
+        context.transfer_syntax.sort(key=_preference)
 
 
 def _preference(syntax: UID) -> tuple[bool, bool]:

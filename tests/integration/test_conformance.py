@@ -1,9 +1,9 @@
 """Holds the conformance statement's tables against the code."""
 
 import re
-from pathlib import Path
 
 from pydicom.uid import UID, ExplicitVRLittleEndian
+from pynetdicom import AE
 from pynetdicom._globals import APPLICATION_CONTEXT_NAME
 
 from daemon.analysis.decoding.files import preview
@@ -11,13 +11,16 @@ from daemon.analysis.result import Analysis
 from daemon.dicom import limits
 from daemon.dicom.header import IMAGE_CLASSES
 from daemon.dicom.syntaxes import DECODABLE
-from daemon.dimse import commitment, connection, query_retrieve, receiving, storage_scp
-from daemon.dimse.association import Entity
+from daemon.dimse import connection, internals, query_retrieve, storage_scp
+from daemon.dimse.association import configure
 from daemon.reports.build import build_reports
 from daemon.settings import load_settings
-from tests.support.daemon import ROOT
+from tests.support.commitment import Requester
+from tests.support.daemon import ROOT, Daemon
 from tests.support.photos import photo_file, retina
 from tests.support.results import measured_result
+from tests.support.standin import photo
+from tests.support.wire import Wire, command
 
 
 def table(heading):
@@ -32,7 +35,7 @@ def named(uids):
 
 
 def test_identification():
-    entity = Entity(load_settings())
+    entity = configure(AE(), load_settings())
     assert list(table("Identification").values()) == [
         APPLICATION_CONTEXT_NAME,
         entity.implementation_class_uid,
@@ -58,9 +61,26 @@ def test_what_is_asked():
     assert table("Queries sent") == named([query_retrieve.FIND, query_retrieve.MOVE, query_retrieve.GET])
 
 
-def test_statuses():
-    source = "".join(Path(module.__file__).read_text() for module in (storage_scp, commitment))
-    assert set(table("Statuses returned")) == set(re.findall(r"\b0x[0-9A-F]{4}\b", source))
+def test_statuses(tmp_path):
+    """Each documented status is drawn from a running daemon."""
+    stored, lost, requester = photo(), photo(), Requester()
+    with Daemon(tmp_path) as daemon:
+        seen = set(daemon.push(lost))
+        daemon.wait_idle()
+        next((daemon.data_dir / "images").rglob("*.dcm")).unlink()
+        with Wire(daemon.port) as wire:
+            wire.socket.sendall(command("1.2", with_data=False))
+            seen.add(wire.status())
+        daemon.push(stored)
+        asked = [(lost.SOPClassUID, lost.SOPInstanceUID), (lost.SOPClassUID, "1.2.3"), ("1.2", stored.SOPInstanceUID)]
+        with requester.ask(daemon, "CAMERA", asked):
+            seen |= {item.FailureReason for item in requester.reports.get(timeout=60)[1].FailedSOPSequence}
+        for instances, action in (([], 1), (asked, 2)):
+            with requester.ask(daemon, "CAMERA", instances, action) as (status, _):
+                seen.add(status)
+        (daemon.data_dir / "incoming").rmdir()
+        seen |= set(daemon.push(photo()))
+    assert set(table("Statuses returned")) == {f"0x{status:04X}" for status in seen}
 
 
 def test_limits():
@@ -71,7 +91,7 @@ def test_limits():
         limits.MAX_PIXELS / 10**6,
         limits.MAX_FRAMES,
         connection.LARGEST_PDU_BYTES / 2**20,
-        receiving.LARGEST_MESSAGE_BYTES / 2**20,
+        internals.LARGEST_MESSAGE_BYTES / 2**20,
         settings.max_associations,
         settings.network_timeout_seconds,
     ]

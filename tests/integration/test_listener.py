@@ -1,9 +1,11 @@
 import socket
 import stat
 import struct
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from copy import deepcopy
+from select import select as select_readable
 
 import psutil
 import pytest
@@ -21,7 +23,7 @@ from db.models import AuditEntry, Image, Patient, Run, StoredResult
 from tests.support.daemon import Daemon
 from tests.support.pacs import Pacs
 from tests.support.standin import photo
-from tests.support.wire import ABORT, Wire, command, data_of, fragment
+from tests.support.wire import ABORT, Wire, association_request, command, data_of, fragment
 
 SENDERS = ["CAMERA@127.0.0.1", {"ae_title": "SOUTH", "address": "127.0.0.0/24", "issuer": "SOUTH"}, "FAR@127.0.0.9"]
 
@@ -179,15 +181,67 @@ def test_given_a_choice_a_sender_is_not_made_to_lose_detail(daemon):
     assert chosen == [uid.ImplicitVRLittleEndian, uid.JPEG2000, uid.MPEG2MPML]
 
 
-def test_twenty_senders_at_once_and_a_refusal_past_the_limit(daemon):
+def test_twenty_senders_at_once(daemon):
     batches = [[photo(sop_class=uid.RawDataStorage, PatientID="CROWD") for _ in range(3)] for _ in range(20)]
     before = daemon.count(Image)
     with ExitStack() as stack, ThreadPoolExecutor(20) as pool:
-        wires = [stack.enter_context(Wire(daemon.port)) for _ in range(25)]
-        assert all(wire.accepted for wire in wires[:20]) and not wires[-1].accepted
+        wires = [stack.enter_context(Wire(daemon.port)) for _ in range(20)]
         statuses = pool.map(lambda w, batch: [w.store(d.SOPInstanceUID, data_of(d)) for d in batch], wires, batches)
         assert list(statuses) == [[0, 0, 0]] * 20
     assert daemon.count(Image) == before + 60
+
+
+@pytest.mark.parametrize(
+    ("sent", "answer", "logged"),
+    [
+        (association_request(b"CAMERA".ljust(16, b"\0")), 2, ""),
+        (association_request(called=b"FUNDUSD".ljust(16, b"\0")), 2, ""),
+        (association_request(called=b""), 2, ""),
+        (association_request(b""), 3, "Refused '' at 127.0.0.1: its AE title is blank"),
+        (association_request("KAMERÄ".encode("latin-1")), 3, "Refused 'KAMERÄ'"),
+        (association_request()[:74].ljust(len(association_request()), b"?"), 7, "its request is malformed"),
+        (b"GET / HTTP/1.0\r\n\r\n", None, "it does not speak DICOM"),
+    ],
+    ids=["calling NUL", "called NUL", "called blank", "calling blank", "not ASCII", "malformed", "HTTP"],
+)
+def test_padded_titles_are_accepted_and_every_refusal_is_logged(daemon, sent, answer, logged):
+    with Wire(daemon.port, sent) as wire:
+        assert wire.answer == answer
+        if wire.accepted:
+            dataset = photo()
+            assert wire.store(dataset.SOPInstanceUID, data_of(dataset)) == 0
+            assert images(daemon, dataset)[0].sender == "CAMERA"
+    daemon.wait_for(lambda: logged in daemon.log, 30)
+
+
+@pytest.mark.parametrize(("source", "logged"), [("127.0.1.2", "not in allowed_senders"), ("127.0.0.9", "oldest")])
+def test_silent_connections_do_not_keep_a_camera_out(daemon, source, logged):
+    with ExitStack() as stack:
+        for _ in range(200):
+            stack.enter_context(socket.create_connection(("127.0.0.1", daemon.port), 60, (source, 0)))
+        assert daemon.push(photo()) == [0]
+    lines = [line for line in daemon.log.splitlines() if f"Refused a connection from {source}" in line]
+    assert 0 < len(lines) < 100 and logged in lines[0]
+
+
+def test_when_every_place_is_taken_a_peer_that_trickles_gives_way_and_a_busy_one_does_not(daemon):
+    dataset = photo(sop_class=uid.RawDataStorage, PixelData=None)
+    with ExitStack() as stack:
+        busy, *trickling = wires = [stack.enter_context(Wire(daemon.port)) for _ in range(24)]
+        busy.begin(dataset.SOPInstanceUID, data_of(dataset))
+        for wire in wires:
+            wire.socket.sendall(fragment(bytes(2**16), last=False)[: None if wire is busy else 6])
+
+        def camera_gets_in():
+            busy.socket.sendall(fragment(bytes(2**15), last=False))
+            for wire in trickling:
+                wire.socket.sendall(b"\0")
+            time.sleep(0.3)
+            return daemon.push(photo()) == [0]
+
+        daemon.wait_for(camera_gets_in, 30)
+        assert busy.finish() == 0
+    assert "max_associations (24) are busy" in daemon.log and "Closed the idle association" in daemon.log
 
 
 def test_probes_and_broken_transfers_leave_nothing_behind(daemon):
@@ -239,6 +293,12 @@ def test_a_full_disk_is_out_of_resources_and_a_stalled_sender_loses_its_place(tm
         assert daemon.push(photo()) == [0xA700]
         assert (daemon.count(Image), spooled(daemon), daemon.health().json()["checks"]["disk"]) == (0, [], False)
         with daemon.wait_for(lambda: (wire := Wire(daemon.port)).accepted and wire) as stalled:
-            stalled.socket.sendall(command("1.2")[:20])
-            assert stalled.read()[0] in (None, 7)
+            unsent = iter(command("1.2"))
+
+            def is_closed():
+                stalled.socket.sendall(bytes([next(unsent)]))
+                return select_readable([stalled.socket], [], [], 0.2)[0]
+
+            daemon.wait_for(is_closed)
+            assert "it stalled for 3 seconds" in daemon.log
             daemon.wait_for(lambda: daemon.push(photo()) == [0xA700])

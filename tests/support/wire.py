@@ -24,10 +24,10 @@ def fragment(data, last):
     return struct.pack(">BxLLBB", 4, len(data) + 6, len(data) + 2, 1, 2 if last else 0) + data
 
 
-def command(sop_instance_uid):
+def command(sop_instance_uid, with_data=True):
     """The PDU that opens a C-STORE."""
     request = C_STORE()
-    request.MessageID, request.Priority, request.DataSet = 1, 2, BytesIO(b"..")
+    request.MessageID, request.Priority, request.DataSet = 1, 2, BytesIO(b"..") if with_data else None
     request.AffectedSOPClassUID = OphthalmicPhotography8BitImageStorage
     request.AffectedSOPInstanceUID = sop_instance_uid
     message = C_STORE_RQ()
@@ -35,24 +35,31 @@ def command(sop_instance_uid):
     return P_DATA_TF(next(message.encode_msg(1, 16384))).encode()
 
 
+def association_request(calling=b"CAMERA", called=b"FUNDUSD"):
+    """The PDU that asks to store 8-bit photos. The titles go in as they are."""
+    context = build_context(OphthalmicPhotography8BitImageStorage, ExplicitVRLittleEndian)
+    context.context_id = 1
+    identity = ImplementationClassUIDNotification()
+    identity.implementation_class_uid = "2.25.1"
+    request = A_ASSOCIATE()
+    request.application_context_name = "1.2.840.10008.3.1.1.1"
+    request.calling_ae_title = request.called_ae_title = "ANY"
+    request.presentation_context_definition_list = [context]
+    request.user_information = [MaximumLengthNotification(), identity]
+    encoded = A_ASSOCIATE_RQ(request).encode()
+    return encoded[:10] + called.ljust(16) + calling.ljust(16) + encoded[42:]
+
+
 class Wire:
     """An association for 8-bit photos. `accepted` says whether it was granted."""
 
-    def __init__(self, port, ae_title="CAMERA"):
+    def __init__(self, port, request=None):
         self.socket = socket.create_connection(("127.0.0.1", port), 60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._file = self.socket.makefile("rb")
-        context = build_context(OphthalmicPhotography8BitImageStorage, ExplicitVRLittleEndian)
-        context.context_id = 1
-        identity = ImplementationClassUIDNotification()
-        identity.implementation_class_uid = "2.25.1"
-        request = A_ASSOCIATE()
-        request.application_context_name = "1.2.840.10008.3.1.1.1"
-        request.calling_ae_title, request.called_ae_title = ae_title, "FUNDUSD"
-        request.presentation_context_definition_list = [context]
-        request.user_information = [MaximumLengthNotification(), identity]
-        self.socket.sendall(A_ASSOCIATE_RQ(request).encode())
-        self.accepted = self.read()[0] == 2
+        self.socket.sendall(request or association_request())
+        self.answer = self.read()[0]
+        self.accepted = self.answer == 2
 
     def __enter__(self):
         return self
@@ -80,7 +87,10 @@ class Wire:
         return self.finish()
 
     def finish(self):
-        """The status, or None if there was no answer."""
         self.socket.sendall(fragment(b"", last=True))
+        return self.status()
+
+    def status(self):
+        """None if there was no answer."""
         kind, body = self.read()
         return decode(BytesIO(body[6:]), True, True).Status if kind == 4 and body else None
