@@ -1,5 +1,7 @@
 """The views that docs/database.md documents."""
 
+import re
+
 from alembic import op
 
 revision = "0009"
@@ -53,9 +55,27 @@ VIEWS = {
         FROM patients p
         JOIN patients named ON named.id = p.id OR named.merged_into_id = p.id
         JOIN audit a ON a.patient_id = named.id""",
+    "reviewer_decisions": """
+        SELECT p.identifier AS patient_id, NULLIF(p.issuer, '') AS issuer, s.uid AS study_uid, i.sop_instance_uid,
+               d.kind AS decision, d.value ->> 'concern' AS concern, CAST(d.value ->> 'grade' AS INTEGER) AS grade,
+               CAST(d.value ->> 'machine_grade' AS INTEGER) AS machine_grade, d.note, d.actor, d.at AS decided_at,
+               d.undone_at
+        FROM decisions d
+        JOIN images i ON i.id = d.image_id
+        LEFT JOIN patients p ON p.id = i.patient_id
+        LEFT JOIN studies s ON s.id = i.study_id""",
+    "overrulings": """
+        SELECT SUBSTR(CAST(decided_at AS TEXT), 1, 7) AS month, COALESCE(concern, decision) AS finding,
+               COUNT(*) AS reviewed,
+               SUM(CASE WHEN decision = 'confirm' OR grade = machine_grade THEN 0 ELSE 1 END) AS overruled
+        FROM reviewer_decisions
+        WHERE undone_at IS NULL AND decision IN ('confirm', 'dismiss', 'grade', 'trace')
+        GROUP BY 1, 2""",
 }
 
 
 def upgrade() -> None:
     for name, query in VIEWS.items():
+        if op.get_bind().dialect.name == "sqlite":  # which has this operator only since 3.38
+            query = re.sub(r"(\w+\.value) ->> '(\w+)'", r"json_extract(\1, '$.\2')", query)
         op.execute(f"CREATE VIEW {name} AS {query}")

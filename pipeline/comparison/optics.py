@@ -15,7 +15,9 @@ from pipeline.arrays import Values
 from pipeline.comparison.matching import Alignment, Cells, bumps, parts
 
 # The priors were fitted to repeat photos by maximum marginal likelihood. Lengths are in D.
-_CURVATURE = np.array([-0.02, -0.034, 0.001])  # what a change of view brings: the sphere's turning, and the lens's two terms
+_CURVATURE = np.array(
+    [-0.02, -0.034, 0.001]
+)  # what a change of view brings: the sphere's turning, and the lens's two terms
 _CURVATURE_SD = np.array([0.004, 0.015, 0.002])
 _SECTORS = np.array([[15, 30, 50, 70, 90, 115, 145], [15, 20, 20, 20, 25, 30, 35]])  # degrees from the axis, and reach
 _RAMPS = np.array([[-0.25, 0, 0, 0, 0], [0.5, 0.1, 0.3, 0.6, 1.1]])  # where a squeeze sets in, and over how far
