@@ -1,11 +1,12 @@
 """From the bytes of files to results. Keeps no state, so it runs in any process on any machine."""
 
 import logging
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Protocol
+
+import cv2
 
 from daemon.analysis.decoding.files import decode, preview
 from daemon.analysis.result import Analysis
@@ -16,7 +17,12 @@ from pipeline.terms import Kind, Options, Status
 
 log = logging.getLogger(__name__)
 
-_MACHINE_TROUBLE = re.compile("CUDA|cuDNN|allocate memory|Insufficient memory")  # how torch and OpenCV word it
+
+def is_machine_fault(error: Exception) -> bool:
+    """torch raises a RuntimeError, or a kind of it, for whatever goes wrong with a device, its libraries or memory."""
+    if isinstance(error, cv2.error):
+        return getattr(error, "code", None) == cv2.Error.StsNoMem
+    return isinstance(error, RuntimeError | MemoryError | OSError | ImportError)
 
 
 class PhotoAnalyser(Protocol):
@@ -72,7 +78,7 @@ def _analyse(photos: list[Photo], options: Options, analyser: PhotoAnalyser) -> 
     try:
         return analyser.analyse(photos, options) if photos else []
     except Exception as error:
-        if isinstance(error, MemoryError) or _MACHINE_TROUBLE.search(str(error)):
+        if is_machine_fault(error):
             raise  # no fault of the picture's: another attempt may succeed
         if len(photos) > 1:
             return [result for photo in photos for result in _analyse([photo], options, analyser)]

@@ -4,6 +4,8 @@ from daemon.exceptions import BadFile
 
 MAX_FILE_BYTES = 2**30
 MAX_HEADER_BYTES = 4 * 2**20  # up to the description of the pixels; private data beyond that do not count
+MAX_INFLATED_BYTES = 2**28  # of a deflated file
+MAX_HEADER_PARTS = 30_000  # elements, items and values; each costs time and memory, however small it is
 MAX_PIXELS = 80_000_000  # in one frame
 MAX_FRAMES = 1000
 

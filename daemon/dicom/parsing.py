@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO, cast
 
 from pydicom import config, uid
 from pydicom.dataset import Dataset
@@ -21,9 +22,11 @@ config.settings.reading_validation_mode = config.IGNORE
 
 _PREAMBLE = 128
 _USUAL_HEADER_BYTES = 2**15
+_PIECE_BYTES = 2**10  # deflated; a thousand times as much at most, inflated
 _LONGEST_TAG_BYTES = 12
 _PAST_DESCRIPTION = 0x00281100  # palettes, private data, documents and per-frame groups follow
 _PIXEL_DATA = 0x7FE00010
+_ITEM_TAGS = (b"\xfe\xff\x00\xe0", b"\xff\xfe\xe0\x00")  # in either byte order
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -33,6 +36,34 @@ class DicomFile:
     meta: Dataset
     syntax: uid.UID
     rest: memoryview  # what was not read: after `parse`, from the Pixel Data tag to the end of the file
+
+
+class _CountingReader:
+    """Counts a part for every two reads, which is what pydicom spends on an element."""
+
+    def __init__(self, file: BinaryIO, in_values: bool) -> None:
+        self.seek, self.tell = file.seek, file.tell
+        self.parts = 0.0
+        self._file = file
+        self._marks = (*_ITEM_TAGS, b"\\") if in_values else ()
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read(size)
+        self.parts += 0.5 + (sum(map(data.count, self._marks)) if len(data) > _LONGEST_TAG_BYTES else 0)
+        if self.parts > limits.MAX_HEADER_PARTS:
+            raise OverflowError
+        return data
+
+
+@contextmanager
+def bounded(file: BinaryIO, in_values: bool = False) -> Iterator[BinaryIO]:
+    """For pydicom to read foreign bytes from. `in_values` also counts what it would split off later, on first use."""
+    reader = _CountingReader(file, in_values)
+    try:
+        yield cast(BinaryIO, reader)
+    finally:  # pydicom turns the reader's error into one of its own
+        if reader.parts > limits.MAX_HEADER_PARTS:
+            raise BadFile(f"The file has more than the limit of {limits.MAX_HEADER_PARTS:,} elements and items.")
 
 
 def is_dicom(data: bytes) -> bool:
@@ -52,7 +83,7 @@ def readable(problem: str = "The DICOM header is damaged or incomplete.") -> Ite
 
 
 def parse(data: bytes) -> DicomFile:
-    """Reads up to the pixels, which it neither copies nor checks."""
+    """Reads up to the pixels, which it neither copies nor checks. `parse_front` comes first, for its limits."""
     return _parse(data, _PIXEL_DATA, limits.MAX_FILE_BYTES)
 
 
@@ -79,18 +110,40 @@ def _parse(data: bytes, stop_tag: int, most_bytes: int) -> DicomFile:
         raise BadFile("The file is not DICOM.")
     stream = BytesIO(data)
     stream.seek(_PREAMBLE + 4 if data.startswith(b"DICM", _PREAMBLE) else 0)
+    is_front = stop_tag == _PAST_DESCRIPTION
     with readable():
-        meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
+        meta = read_meta_group(stream)
         syntax = uid.UID(text(meta, "TransferSyntaxUID") or uid.ImplicitVRLittleEndian)
         if syntax == uid.DeflatedExplicitVRLittleEndian:
-            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(), most_bytes + 1)
-            limits.check_file_size(len(data))
+            data = (_inflate_front if is_front else _inflate)(memoryview(data)[stream.tell() :])
             stream, syntax = BytesIO(data), uid.ExplicitVRLittleEndian
         implicit, little_endian = syntax == uid.ImplicitVRLittleEndian, syntax != uid.ExplicitVRBigEndian
-        header = read_dataset(stream, implicit, little_endian, stop_when=lambda tag, *_: int(tag) >= stop_tag)
+        with bounded(stream, in_values=is_front) as file:
+            header = read_dataset(file, implicit, little_endian, stop_when=lambda tag, *_: int(tag) >= stop_tag)
     if stream.tell() > most_bytes:
         raise BadFile(f"The DICOM header is larger than the limit of {most_bytes >> 20} MiB.")
     return DicomFile(header, meta, syntax, memoryview(data)[stream.tell() :])
+
+
+def read_meta_group(file: BinaryIO) -> Dataset:
+    with bounded(file, in_values=True) as reader:
+        return read_dataset(reader, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
+
+
+def _inflate_front(deflated: memoryview) -> bytes:
+    return zlib.decompressobj(-zlib.MAX_WBITS).decompress(deflated, limits.MAX_HEADER_BYTES + 1)
+
+
+def _inflate(deflated: memoryview) -> bytes:
+    """Its size is found first, in pieces, so that no memory is spent on a file that is refused."""
+    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    for start in range(0, len(deflated), _PIECE_BYTES):
+        size += 0 if inflater.eof else len(inflater.decompress(deflated[start : start + _PIECE_BYTES]))
+        if size > limits.MAX_INFLATED_BYTES:
+            raise BadFile(f"The deflated file expands past the limit of {limits.MAX_INFLATED_BYTES >> 20} MiB.")
+    if not inflater.eof:
+        raise BadFile("The deflated file is truncated. Export or send it again.")
+    return zlib.decompress(deflated, -zlib.MAX_WBITS, size)
 
 
 def dataset_of(**attributes: object) -> Dataset:

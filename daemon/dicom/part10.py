@@ -6,11 +6,10 @@ from typing import BinaryIO
 
 from pydicom.dataset import FileMetaDataset
 from pydicom.filebase import DicomBytesIO
-from pydicom.filereader import read_dataset
 from pydicom.filewriter import write_file_meta_info
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
-from daemon.dicom.parsing import dataset_of, readable
+from daemon.dicom.parsing import dataset_of, read_meta_group, readable
 
 IMPLEMENTATION_UID = "2.25.205693713409826172418354092716435980211"
 IMPLEMENTATION_NAME = "FUNDUSD"
@@ -21,7 +20,7 @@ def read_meta(file: BinaryIO) -> bytes:
     """The bytes before the data set, where the file is left standing. A bare data set has none."""
     file.seek(PREFIX if file.read(PREFIX).endswith(b"DICM") else 0)
     with readable():
-        read_dataset(file, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
+        read_meta_group(file)
     length = file.tell()
     file.seek(0)
     return file.read(length)

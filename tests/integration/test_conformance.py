@@ -88,6 +88,8 @@ def test_limits():
     assert list(map(float, table("Limits").values())) == [
         limits.MAX_FILE_BYTES / 2**20,
         limits.MAX_HEADER_BYTES / 2**20,
+        limits.MAX_HEADER_PARTS,
+        limits.MAX_INFLATED_BYTES / 2**20,
         limits.MAX_PIXELS / 10**6,
         limits.MAX_FRAMES,
         connection.LARGEST_PDU_BYTES / 2**20,

@@ -1,7 +1,9 @@
 """A bad file gets a status and a reason, quickly, and harms no other."""
 
 import pickle
+import resource
 import struct
+import subprocess
 import tracemalloc
 import zlib
 from datetime import UTC
@@ -15,6 +17,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 
 from daemon.analysis.files import analyse_files
+from daemon.cli.offline.inputs import find_files
 from daemon.dicom import limits
 from daemon.dicom.header import read_header
 from daemon.dicom.parsing import parse
@@ -22,7 +25,9 @@ from daemon.exceptions import BadFile
 from daemon.reports.build import build_reports
 from pipeline.results import Result
 from pipeline.terms import Options, Status
+from tests.support import expanding
 from tests.support.photos import photo_file, retina
+from tests.support.programs import require
 from tests.support.variants import VARIANTS, compressed, saved, through_dcmtk
 
 PHOTO = retina(160)
@@ -67,11 +72,11 @@ def test_a_mixed_batch_keeps_its_order_and_is_analysed_at_once():
 
 def test_a_picture_that_breaks_the_analyser_fails_alone():
     files = [JPEG, photo_file(retina(50)), JPEG]
-    analyses = analyse_files(files, Options(), Analyser(RuntimeError("shapes differ")))
+    analyses = analyse_files(files, Options(), Analyser(ValueError("a message about CUDA")))
     assert [each.result.status for each in analyses] == ["measured", "failed", "measured"]
 
 
-@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("CUDA error: device lost")])
+@pytest.mark.parametrize("error", [MemoryError(), RuntimeError("GET was unable to find an engine"), OSError()])
 def test_trouble_with_the_machine_is_not_blamed_on_a_picture(error):
     with pytest.raises(type(error)):
         analyse_files([photo_file(retina(50))], Options(), Analyser(error))
@@ -111,6 +116,9 @@ def test_a_cut_lossless_stream_is_refused(program, end, tmp_path):
         (photo_file(PHOTO, Rows=None), "header is damaged"),
         (photo_file(PHOTO, Rows=0), "no pixels"),
         (photo_file(PHOTO, Columns=150), "do not match"),
+        (photo_file(PHOTO, Columns=159), "do not match"),
+        (photo_file(np.pad(PHOTO, ((0, 20), (0, 0), (0, 0))), Columns=159), "do not match"),
+        (photo_file(PHOTO, Rows=100), "do not match"),
         (photo_file(PHOTO, SamplesPerPixel=1), "do not match"),
         (photo_file(PHOTO, NumberOfFrames=2), "truncated"),
         (photo_file(PHOTO, BitsAllocated=1), "8 or 16 bits"),
@@ -165,9 +173,26 @@ def test_a_picture_past_the_limits_is_refused_before_memory_is_spent(data):
 
 def test_the_limit_on_size_holds_for_a_deflated_file_too(monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 2**20)
+    monkeypatch.setattr(limits, "MAX_INFLATED_BYTES", 2**20)
     blank = np.zeros((1000, 1000, 3), np.uint8)
     assert_fails(photo_file(blank), "limit of 1 MiB")
     assert_fails(VARIANTS["deflated"](blank), "limit of 1 MiB")
+
+
+@pytest.mark.parametrize("name", expanding.FILES)
+def test_a_small_file_that_expands_is_refused_at_little_cost(name):
+    data = expanding.FILES[name]()
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    assert_fails(data, "limit")
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 400_000  # kB
+
+
+def test_a_dicomdir_is_named_and_stands_for_its_folder(tmp_path):
+    (tmp_path / "PHOTO").write_bytes(photo_file(PHOTO))
+    subprocess.run([require("dcmmkdir"), "--invent", "-Nec", "-Nrc", "PHOTO"], cwd=tmp_path, check=True)
+    result = outcome((tmp_path / "DICOMDIR").read_bytes())
+    assert (result.status, "DICOMDIR" in result.reason) == (Status.UNSUPPORTED, True)
+    assert find_files([tmp_path / "DICOMDIR"]) == [tmp_path / "PHOTO"]
 
 
 @pytest.mark.filterwarnings("ignore")

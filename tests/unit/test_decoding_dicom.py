@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 from pydicom import uid
+from pydicom.encaps import encapsulate
 
 from daemon.analysis.decoding.files import decode
 from tests.support.photos import photo_file, retina
@@ -75,6 +76,28 @@ def test_grey_pictures(data):
 def test_a_pale_borderless_photo_with_red_and_blue_swapped_is_not_taken_for_ybr():
     swapped = PICTURES["without a border"][..., ::-1] * 0.8 + [40, 30, 10]
     assert difference(photo_file(swapped.astype(np.uint8)), swapped.astype(np.uint8)) == 0
+
+
+@pytest.mark.parametrize("padding", [bytes(400), bytes(600), b"\xff" * 70_000, bytes(range(250)) * 4], ids=len)
+@pytest.mark.parametrize("layout", ["interleaved", "planar", "grey"])
+def test_surplus_padding_after_the_pixels_is_ignored(layout, padding):
+    pixels = cv2.resize(GREY, (600, 200)) if layout == "grey" else PHOTO
+    data = (pixels.transpose(2, 0, 1) if layout == "planar" else pixels).tobytes() + padding
+    assert difference(photo_file(pixels, PixelData=data), pixels) == 0
+
+
+@pytest.mark.parametrize("syntax", ["1.2.840.10008.1.2.4.53", "1.2.840.10008.1.2.4.55"])
+def test_progressive_jpeg_under_its_own_syntax(syntax):
+    stream = saved(PHOTO, "JPEG", quality=95, progressive=True)
+    assert difference(compressed(PHOTO, [stream], uid.UID(syntax)), PHOTO) < 2
+
+
+@pytest.mark.parametrize(("frames", "fragments"), [(1, 1), (1, 3), (2, 1)])
+@pytest.mark.parametrize("table", [b"", b"\xfe\xff\x00\xe0\x04\0\0\0\x10\x27\0\0"], ids=["none", "wrong"])
+def test_an_offset_table_that_is_not_needed_may_be_wrong(table, frames, fragments):
+    right = encapsulate([saved(PHOTO, "JPEG", quality=95)] * frames, fragments, has_bot=False)
+    data = photo_file(PHOTO, syntax=uid.JPEGBaseline8Bit, NumberOfFrames=frames, PixelData=table + right[8:])
+    assert difference(data, PHOTO) < 2
 
 
 def test_an_odd_number_of_bytes_is_padded():

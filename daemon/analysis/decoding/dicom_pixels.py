@@ -6,14 +6,14 @@ from io import BytesIO
 import imagecodecs
 import numpy as np
 from pydicom import uid
-from pydicom.encaps import get_frame
+from pydicom.encaps import get_frame, parse_fragments
 from pydicom.pixels.processing import apply_color_lut
 
 from daemon.analysis.decoding import jpeg, jpeg2000
 from daemon.analysis.decoding.frames import best_frame
-from daemon.analysis.decoding.samples import is_planar, to_bytes, to_rgb
+from daemon.analysis.decoding.samples import is_planar, is_sheared, to_bytes, to_rgb
 from daemon.dicom import limits, syntaxes
-from daemon.dicom.parsing import DicomFile, text
+from daemon.dicom.parsing import DicomFile, bounded, readable, text
 from daemon.exceptions import BadFile
 from pipeline.arrays import Pixels, Values
 
@@ -48,7 +48,16 @@ class DicomFrames:
         self._data = file.rest[start:] if length == _UNDEFINED_LENGTH else file.rest[start:][:length]
         # Some senders state the length of compressed pixels, against the standard.
         in_items = length == _UNDEFINED_LENGTH or (file.syntax not in syntaxes.NATIVE and self._data[:4] == _ITEM_TAG)
-        self._encapsulated = BytesIO(self._data) if in_items else None
+        self._encapsulated = self._items() if in_items else None
+
+    def _items(self) -> BytesIO:
+        """With an empty offset table wherever none is needed, because some devices write a wrong one or none."""
+        is_table = self._data[8:10] != jpeg.START
+        fragments = self._data[8 + int.from_bytes(self._data[4:8], "little") :] if is_table else self._data
+        with readable(_TRUNCATED), bounded(BytesIO(fragments)) as file:
+            one_each = parse_fragments(file)[0] == self.count
+        needs_table = is_table and self.count > 1 and not one_each
+        return BytesIO(self._data if needs_table else _ITEM_TAG + bytes(4) + fragments)
 
     def best(self) -> tuple[Pixels, int | None]:
         """The frame to analyse, and its number from 1 if there was a choice."""
@@ -75,17 +84,26 @@ class DicomFrames:
         length = width * height * (2 if subsampled else self._channels)
         if available < length:
             raise BadFile(_TRUNCATED)
-        if available - length >= max(height, 2):
-            raise BadFile(_CONTRADICTION)  # read with the wrong width, the picture would be sheared
         flat = np.frombuffer(self._data, self._type, length, index * length * self._type.itemsize)
         flat = flat.astype(self._type.newbyteorder("="), copy=False)
+        is_rgb = self._channels == 3 and not subsampled
+        planar = is_rgb and is_planar(flat, self._header.get("PlanarConfiguration") == 1)
+        if available - length >= max(height, 2):
+            step = 1 if planar else length // (width * height)
+            if not self._is_padding(length) or is_sheared(flat, step * width, step * (available * width // length)):
+                raise BadFile(_CONTRADICTION)
         if self._channels == 1:
             return flat.reshape(height, width)
         if subsampled:
             return flat.reshape(-1, 4)[:, [0, 2, 3, 1, 2, 3]].reshape(height, width, 3)
-        if is_planar(flat, self._header.get("PlanarConfiguration") == 1):
+        if planar:
             return np.dstack(list(flat.reshape(3, height, width)))
         return flat.reshape(height, width, 3)
+
+    def _is_padding(self, length: int) -> bool:
+        """Whether what follows the last frame of `length` samples is too little or too blank to be picture."""
+        surplus = np.frombuffer(self._data, np.uint8, offset=self.count * length * self._type.itemsize)
+        return len(surplus) < length / 100 or bool(surplus.min() == surplus.max())
 
     def _compressed(self, items: BytesIO, index: int) -> tuple[Values, bool]:
         """The stream sets the order of its samples, so PlanarConfiguration is ignored."""

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import cv2
+from pydicom.uid import MediaStorageDirectoryStorage
 
 from daemon.analysis.decoding.dicom_pixels import DicomFrames
 from daemon.analysis.decoding.plain import decode_plain
 from daemon.dicom import limits, picture
-from daemon.dicom.header import skip_reason, stated_eye
-from daemon.dicom.parsing import is_dicom, parse, readable
+from daemon.dicom.header import skip_reason, sop_class, stated_eye
+from daemon.dicom.parsing import is_dicom, parse, parse_front, readable
 from daemon.exceptions import BadFile
 from pipeline import geometry
 from pipeline.arrays import Pixels
@@ -50,12 +51,14 @@ def preview(pixels: Pixels) -> bytes:
 
 
 def _decode_dicom(data: bytes) -> Decoded:
-    file = parse(data)
+    file = parse_front(data)
     with readable():
+        if sop_class(file) == MediaStorageDirectoryStorage:
+            return Decoded(None, refusal="This is a DICOMDIR, an index of other files: give its folder.")
         reason = skip_reason(file)
         if reason and "SOPInstanceUID" in file.header:
             return Decoded(None, refusal=reason)
-        frames = DicomFrames(file)
+        frames = DicomFrames(file := parse(data))
     with readable(_UNDECODABLE):
         pixels, frame = frames.best()
     header = file.header

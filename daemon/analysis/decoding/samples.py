@@ -57,6 +57,15 @@ def is_planar(samples: Values, labelled_planar: bool) -> bool:
     return bool(whole > 1.1 * steps.max()) or labelled_planar
 
 
+def is_sheared(samples: Values, stated_row: int, other_row: int) -> bool:
+    """Whether a flat run of samples has rows of the other length: a sample is most like the one below it."""
+    if other_row == stated_row or other_row >= len(samples):
+        return False
+    places = np.random.default_rng(0).integers(len(samples) - other_row, size=10 * _PLACES_TRIED)
+    here = samples[places].astype(np.float32)
+    return bool(np.abs(samples[places + other_row] - here).mean() < np.abs(samples[places + stated_row] - here).mean())
+
+
 def _is_ybr(pixels: Pixels, labelled: bool) -> bool:
     """A retina is reddish or grey, and true YCbCr stays inside the RGB cube, which RGB's black border leaves."""
     first, second, third = _sparse(pixels).T

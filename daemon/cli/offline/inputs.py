@@ -15,7 +15,8 @@ _SUFFIXES = (".dcm", ".dicom", ".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp",
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
-    """Each path that is no folder, and the pictures under each folder; every file once."""
+    """Each path that is no folder, and the pictures under each folder; every file once. A DICOMDIR is its folder."""
+    paths = (path.parent if is_index(path) and path.exists() else path for path in paths)
     found = (file for path in paths for file in (_pictures_under(path) if path.is_dir() else [path]))
     unique: dict[str, Path] = {}
     for file in found:
