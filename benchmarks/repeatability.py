@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from benchmarks.samples import Bench, share
-from pipeline.comparison.registration import compare
+from pipeline.comparison import compare
 from pipeline.results import Result
 
 

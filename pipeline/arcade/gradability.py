@@ -78,3 +78,8 @@ def is_uncertain(vein: Vessel) -> bool:
 
 def is_sure(vessel: Vessel) -> bool:
     return check_vein("", vessel) is None
+
+
+def is_followed(vessel: Vessel) -> bool:
+    """Out to the measuring circle."""
+    return vessel.in_field and vessel.seen >= 0.75 and vessel.seen_at_circle >= 0.6

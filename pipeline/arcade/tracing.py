@@ -11,7 +11,7 @@ from functools import cache
 import cv2
 import numpy as np
 from scipy.linalg import solveh_banded
-from scipy.ndimage import gaussian_filter1d, minimum_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, minimum_filter1d
 
 from pipeline import geometry
 from pipeline.arrays import Map, Mask, Points, Values
@@ -29,6 +29,9 @@ _STEEPEST = 8  # bearings per ring
 _SHARPEST = 3  # change of slope per ring
 _BEND_COST = 0.1
 _RIVAL_APART = np.radians(5)
+_RIVAL_PEAK = 15  # bearings
+_VIA_SLACK = 4  # px
+_VIA_COST = 10  # for each px beyond that
 _BARE = 0.06  # strength of bare retina: sets the price of a gap
 _UNSEEN = 0.33  # strength assumed beyond the camera's field
 _COURSE_WEIGHT = 0.07
@@ -40,6 +43,7 @@ _LEAST_TRUST = 0.0005
 class Trace:
     line: Points  # in the frame, from the disc outwards
     lead: float  # over the best path that crosses the headline circle elsewhere
+    rivals: Points  # where the next best paths cross it, the best first
 
 
 @cache
@@ -91,10 +95,14 @@ def strength_of(vessels: Map, inside: Mask) -> Map:
     return np.where(inside, strength + np.float32(_BARE), np.float32(_UNSEEN))
 
 
-def follow(strength: Map, half: int) -> Trace:
+def follow(strength: Map, half: int, via: Points | None = None) -> Trace:
+    """`via` holds points that the path should pass, within a few pixels."""
     x, y = _grid(half)
     weight, straying = _course()
     reward = weight * (np.log(cv2.remap(strength, x, y, cv2.INTER_LINEAR, borderValue=_UNSEEN)) - straying)
+    for point in () if via is None else via:
+        ring = np.abs(_RADII - np.linalg.norm(point - frame.DISC) / frame.D).argmin()
+        reward[ring] -= _VIA_COST * (np.hypot(x[ring] - point[0], y[ring] - point[1]) - _VIA_SLACK).clip(0, 30)
     costs = _bend_costs()
     outwards = _best_paths(reward, costs)
     slope, bearing = np.unravel_index(outwards[-1].argmax(), outwards.shape[1:])
@@ -107,8 +115,10 @@ def follow(strength: Map, half: int) -> Trace:
     inwards = _best_paths(np.ascontiguousarray(reward[: _CIRCLE - 1 : -1]), costs)[-1, ::-1]
     through = (outwards[_CIRCLE] + inwards).max(axis=0) - reward[_CIRCLE]
     rivals = np.abs(_BEARINGS - _BEARINGS[path[_CIRCLE]]) > _RIVAL_APART
-    rings = np.arange(len(_RADII))
-    return Trace(np.column_stack([x[rings, path], y[rings, path]]), float(through.max() - through[rivals].max()))
+    peaks = np.flatnonzero(rivals & (through == maximum_filter1d(through, _RIVAL_PEAK)))
+    peaks = peaks[np.argsort(-through[peaks])]
+    grid = np.dstack([x, y])
+    return Trace(grid[np.arange(len(_RADII)), path], float(through.max() - through[rivals].max()), grid[_CIRCLE, peaks])
 
 
 def sample(values: Map, points: Points) -> Values:

@@ -22,16 +22,17 @@ class Vessel:
     seen: float  # the share of its way to the circle that lies on a vessel
     seen_at_circle: float  # the same, close to the circle
     purity: float  # the share of that vessel which is of the kind sought
+    rivals: Points  # where other branches cross the circle
 
 
 def trace_veins(maps: VesselMaps) -> tuple[Vessel, Vessel]:
     """Superior and inferior."""
-    return _trace_pair(maps, maps.vein, maps.vein * (_ANY_VEIN + (1 - _ANY_VEIN) * maps.arcade))
+    return Tracer(maps, maps.vein, maps.vein * (_ANY_VEIN + (1 - _ANY_VEIN) * maps.arcade)).pair()
 
 
 def trace_arteries(maps: VesselMaps) -> tuple[Vessel, Vessel]:
     artery = maps.artery
-    return _trace_pair(maps, artery, artery)
+    return Tracer(maps, artery, artery).pair()
 
 
 def width_of(maps: VesselMaps, vein: Points) -> float:
@@ -41,27 +42,37 @@ def width_of(maps: VesselMaps, vein: Points) -> float:
     return float(np.median(profiles.sum(axis=1)))
 
 
-def _trace_pair(maps: VesselMaps, kind: Map, guide: Map) -> tuple[Vessel, Vessel]:
-    strength = tracing.strength_of(guide, maps.inside)
-    nearby = cv2.dilate(maps.vessel, np.ones((3, 3), np.uint8))
-    inside = maps.inside.astype(np.float32)
+class Tracer:
+    """Chooses its path on `guide`, and centres it on the vessels of `kind`."""
 
-    def trace(half: int) -> Vessel:
-        path = tracing.follow(strength, half)
-        line = tracing.centre_on(kind, maps.vessel, path.line)
+    def __init__(self, maps: VesselMaps, kind: Map, guide: Map) -> None:
+        self._maps, self._kind = maps, kind
+        self._strength = tracing.strength_of(guide, maps.inside)
+        self._nearby = cv2.dilate(maps.vessel, np.ones((3, 3), np.uint8))
+        self._inside = maps.inside.astype(np.float32)
+
+    def pair(self) -> tuple[Vessel, Vessel]:
+        return self.trace(tracing.SUPERIOR), self.trace(tracing.INFERIOR)
+
+    def trace(self, half: int, via: Points | None = None) -> Vessel:
+        """The line runs at least as far as the last of the points that it is to pass."""
+        path = tracing.follow(self._strength, half, via)
+        line = tracing.centre_on(self._kind, self._maps.vessel, path.line)
         radii = np.linalg.norm(line - frame.DISC, axis=1) / frame.D
         on_way = (radii > 0.25) & (radii < ANGLE_RADIUS + 0.05)
         at_circle = np.abs(radii - ANGLE_RADIUS) < 0.05
-        support = tracing.sample(nearby, line)
-        in_field = tracing.sample(inside, line) > 0.5
-        last_seen = np.cumsum(np.where(np.logical_and.accumulate(in_field | (radii < 0.3)), support - 0.3, -1)).argmax()
+        support = tracing.sample(self._nearby, line)
+        in_field = tracing.sample(self._inside, line) > 0.5
+        last = np.cumsum(np.where(np.logical_and.accumulate(in_field | (radii < 0.3)), support - 0.3, -1)).argmax()
+        if via is not None:
+            last = max(last, np.linalg.norm(line[:, None] - via, axis=2).argmin(axis=0).max() + 1)
+        ours, any_kind = (tracing.sample(each, line)[on_way].sum() for each in (self._kind, self._maps.vessel))
         return Vessel(
-            line[: max(2, last_seen + 1)],
+            line[: max(2, last + 1)],
             path.lead,
             bool(in_field[(radii > 0.3) & (radii < ANGLE_RADIUS + 0.01)].all()),
             float(support[on_way].mean()),
             float(support[at_circle].mean()),
-            float(tracing.sample(kind, line)[on_way].sum() / (tracing.sample(maps.vessel, line)[on_way].sum() + 1e-6)),
+            float(ours / (any_kind + 1e-6)),
+            path.rivals,
         )
-
-    return trace(tracing.SUPERIOR), trace(tracing.INFERIOR)

@@ -48,7 +48,12 @@ def compare(reference: bytes, other: bytes) -> PairedChange:
     if reason := first.distortion or second.distortion:
         return replace(matched, reason=reason)
 
-    lines = {vein: from_unit(alignment.warp.back(to_unit(line))) for vein, line in second.veins.items()} | first.veins
+    # The reference says which branch is the arcade, unless it has none or a reviewer said so of the other photo.
+    lines = first.veins | {
+        vein: from_unit(alignment.warp.back(to_unit(line)))
+        for vein, line in second.veins.items()
+        if vein not in first.veins or vein in second.corrected
+    }
     if not lines or first.fovea is None:
         return replace(matched, reason=_NO_TRACE)
     followed = {vein: follow(lines[vein], matcher, alignment.warp) for vein in Vein if vein in lines}

@@ -50,6 +50,7 @@ class Signature:
     size: tuple[int, int] | None = None  # of the image
     distortion: str | None = None  # why angles mean nothing in this photo
     round_field: bool = False  # its rim was seen to be a circle, so the picture has its true aspect
+    corrected: tuple[Vein, ...] = ()  # a reviewer chose these veins
 
     def in_image(self, points: Points) -> Points:
         return geometry.apply(geometry.invert(self.to_frame), points)
@@ -107,6 +108,7 @@ class Signature:
             "disc": self.disc,
             "fovea": self.fovea,
             "size": self.size,
+            "corrected": [vein.value for vein in self.corrected] or None,
             "round_field": self.round_field,
             "distortion": self.distortion,
             **{vein.value: line.astype(np.float32) for vein, line in self.veins.items()},
@@ -136,6 +138,7 @@ class Signature:
             (int(stored["size"][0]), int(stored["size"][1])) if "size" in stored else None,
             str(stored["distortion"]) if "distortion" in stored else None,
             bool(stored["round_field"]),
+            tuple(Vein(name) for name in stored.get("corrected", ())),
         )
 
 
