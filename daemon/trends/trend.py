@@ -5,12 +5,14 @@ from collections import defaultdict
 from dataclasses import dataclass, fields
 from typing import Any
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from daemon.measures import ANGLE, OPENNESS, VESSEL_MEASURES
 from db import models
 from db.history import trends
 from db.history.change import CHANGE_THRESHOLD_DEG
+from db.queues import priors
 from db.terms import Change
 from pipeline.terms import Region
 
@@ -138,7 +140,8 @@ def read_trend(session: Session, patient: models.Patient) -> Trend:
         images[visit_id].append(TrendImage(*image))
     for visit in trends.visits_of(session, patient.id, [measure.key for measure in OTHER_MEASURES]):
         visits[visit.eye_id].append(_visit(visit, extents[visit.id], images[visit.id]))
-    updating = any(eye.outdated for eye in eyes) or patient.priors_due_at or trends.unanalysed(session, patient.id)
+    updating = any(eye.outdated for eye in eyes) or trends.unanalysed(session, patient.id)
+    updating = updating or session.scalar(select(priors.are_awaited(patient.id)))
     by_side = {eye.side: _eye(eye, visits[eye.id]) for eye in eyes if visits[eye.id]}
     thresholds = [visit.threshold_deg for each in visits.values() for visit in each if visit.threshold_deg]
     threshold = max(thresholds, default=CHANGE_THRESHOLD_DEG)

@@ -2,6 +2,7 @@
 
 from db.models.archive import Image, Patient, Study
 from db.models.base import Base
+from db.models.fetches import Fetch, Occasion
 from db.models.measures import CURRENT_RESULT, IS_CURRENT, Comparison, Detail, Lesion, StoredResult
 from db.models.review import Decision, WorkItem
 from db.models.trends import EyeHistory, Visit, VisitLesion, VisitPhoto
@@ -19,8 +20,10 @@ __all__ = [
     "Delivery",
     "Detail",
     "EyeHistory",
+    "Fetch",
     "Image",
     "Lesion",
+    "Occasion",
     "Output",
     "Patient",
     "Report",

@@ -5,18 +5,13 @@ from datetime import date, datetime
 from sqlalchemy import JSON, BigInteger, ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, Stamp, owner, partial_index
+from db.models.base import NEVER_REUSE_IDS, Base, Flag, Key, Stamp, owner, partial_index
 from db.terms import Origin
 
 
 class Patient(Base):
     __tablename__ = "patients"
-    __table_args__ = (
-        UniqueConstraint("identifier", "issuer"),
-        partial_index("ix_patients_priors_failing", "id", where="priors_error IS NOT NULL"),
-        partial_index("ix_patients_priors_due_at", "priors_due_at", where="priors_due_at IS NOT NULL"),
-        NEVER_REUSE_IDS,
-    )
+    __table_args__ = (UniqueConstraint("identifier", "issuer"), NEVER_REUSE_IDS)
 
     id: Mapped[Key]
     identifier: Mapped[str]  # DICOM's Patient ID
@@ -28,10 +23,6 @@ class Patient(Base):
     former_names: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
     first_seen_at: Mapped[Stamp]
     merged_into_id: Mapped[int | None] = owner("patients")  # later images under this ID go to that patient
-
-    priors_due_at: Mapped[datetime | None]  # set while earlier images are to be fetched
-    priors_attempts: Mapped[Counter]
-    priors_error: Mapped[str | None]
 
 
 class Study(Base):

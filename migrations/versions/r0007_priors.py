@@ -43,3 +43,7 @@ def upgrade() -> None:
     op.create_index("ix_fetches_patient_id", "fetches", ["patient_id"])
     op.create_index("ix_fetches_state_id", "fetches", ["state", "id"])
     op.execute(CARRY_OVER)
+    for index in ("ix_patients_priors_due_at", "ix_patients_priors_failing"):
+        op.drop_index(index, "patients")
+    for column in ("priors_due_at", "priors_attempts", "priors_error"):
+        op.execute(f"ALTER TABLE patients DROP COLUMN {column}")  # rebuilding the table would delete its images
