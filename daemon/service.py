@@ -25,6 +25,7 @@ from daemon.web.access import directions
 from daemon.web.app import create_app
 from daemon.web.server import WebServer
 from daemon.workers.tasks import Toolkit
+from db import wal
 from db.clock import now
 from db.queues import priors
 
@@ -52,6 +53,7 @@ class Service:
             listener = Listener(context, self.intake, Commitments(context), self._on_arrival)
             front.enter_context(listener)
             self.scheduler.add_at("Nightly reprocessing", self._queue_stale, nightly.trigger(settings))
+            self.scheduler.add("Finishing an erasure", lambda: wal.finish(self.database))
             self.scheduler.add("The instance lock", self._keep_lock, every_seconds=5)
             gc.freeze()  # pynetdicom forces collections, which need not walk every imported module
             listener.start()

@@ -8,6 +8,9 @@ from sqlalchemy.orm import Session
 from db.models import AuditEntry
 from db.terms import Action
 
+ITSELF = "fundusd"
+"""The actor of what follows by itself from another act."""
+
 _ADD = insert(AuditEntry)
 
 

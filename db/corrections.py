@@ -1,14 +1,15 @@
-"""Merging and erasing patients. Each is one transaction, with its audit record."""
+"""Merging patients, and parting them again. Each is one transaction, with its audit record."""
 
 from dataclasses import dataclass
 
-from sqlalchemy import delete, exists, func, or_, select, update
+from sqlalchemy import func, or_, select, update
 from sqlalchemy.orm import Session
 
-from db import audit
+from db import audit, filing, identity
 from db.history import eyes
-from db.models import EyeHistory, Image, Patient, Study
-from db.names import searchable
+from db.models import Image, Patient
+from db.persons import Details
+from db.queues import reports
 from db.terms import Action
 
 
@@ -16,35 +17,56 @@ from db.terms import Action
 class Holdings:
     images: int
     aliases: list[str]  # the IDs that were merged into this patient
+    in_doubt: int  # further images that bear one of the IDs
+
+
+def records(session: Session, patient: Patient) -> list[Patient]:
+    """The patient's own, and those that were merged into it."""
+    return [patient, *session.scalars(select(Patient).where(Patient.merged_into_id == patient.id))]
 
 
 def holdings(session: Session, patient: Patient) -> Holdings:
-    images = session.scalar(select(func.count()).where(Image.patient_id == patient.id))
-    aliases = session.scalars(select(Patient.identifier).where(Patient.merged_into_id == patient.id))
-    return Holdings(images or 0, sorted(aliases))
+    own, *merged = records(session, patient)
+    count = select(func.count()).select_from(Image).where(Image.replaced_by_id.is_(None))
+    doubted = Image.claimed_patient_id.in_([each.id for each in (own, *merged)]), Image.identity_doubt.is_not(None)
+    return Holdings(
+        session.scalar(count.where(Image.patient_id == patient.id)) or 0,
+        sorted(each.identifier for each in merged),
+        session.scalar(count.where(*doubted)) or 0,
+    )
 
 
 def merge(session: Session, duplicate: Patient, kept: Patient, actor: str) -> int:
-    """The duplicate's row stays, so that later images under its ID follow. Returns how many images moved."""
+    """The duplicate's row stays, so that later images under its ID follow. Returns how many images moved.
+
+    Its photos stay the same eyes', so what waits on the worklist goes on waiting.
+    """
     moving = update(Image).where(Image.patient_id == duplicate.id).values(patient_id=kept.id)
-    moved = session.connection().execute(moving).rowcount
-    session.execute(delete(EyeHistory).where(EyeHistory.patient_id == duplicate.id))
+    studies = session.scalars(moving.returning(Image.study_id)).all()
     aliases = or_(Patient.id == duplicate.id, Patient.merged_into_id == duplicate.id)
     session.execute(update(Patient).where(aliases).values(merged_into_id=kept.id))
-    kept.name, kept.birth_date = kept.name or duplicate.name, kept.birth_date or duplicate.birth_date
-    words = searchable(kept.name, kept.identifier) + kept.search_name + duplicate.search_name
-    kept.search_name = "".join(f" {word}" for word in dict.fromkeys(words.split()))
-    eyes.mark_patient_outdated(session, kept.id)
-    audit.record(session, actor, Action.MERGE, f"{moved} images to patient {kept.id}", duplicate.id)
-    audit.record(session, actor, Action.MERGE, f"{moved} images from patient {duplicate.id}", kept.id)
+    own, other = identity.of_record(kept), identity.of_record(duplicate)
+    lacking = Details([] if own.names else other.names, other.birth_date, other.sex)
+    identity.describe(kept, identity.combined(own, lacking))
+    for patient in (duplicate, kept):
+        eyes.mark_patient_outdated(session, patient.id)
+    for study_id in set(filter(None, studies)):
+        reports.reconsider(session, kept.id, study_id)
+    filing.review_doubts(session, kept.id)
+    audit.record(session, actor, Action.MERGE, f"{len(studies)} images to patient {kept.id}", duplicate.id)
+    audit.record(session, actor, Action.MERGE, f"{len(studies)} images from patient {duplicate.id}", kept.id)
+    return len(studies)
+
+
+def unmerge(session: Session, alias: Patient, actor: str) -> int:
+    """The images that bear its ID go back, also those that came since. Returns how many."""
+    kept_id, alias.merged_into_id = alias.merged_into_id, None
+    session.flush()
+    held = select(Image).where(Image.patient_id == kept_id, Image.replaced_by_id.is_(None)).order_by(Image.id)
+    for image in session.scalars(held).all():
+        filing.refile(session, image)
+    filing.review_doubts(session, alias.id)
+    moved = holdings(session, alias).images
+    audit.record(session, actor, Action.UNMERGE, f"{moved} images to patient {alias.id}", kept_id)
+    audit.record(session, actor, Action.UNMERGE, f"{moved} images from patient {kept_id}", alias.id)
     return moved
-
-
-def erase(session: Session, patient: Patient, actor: str) -> list[str]:
-    """Every row that hangs from the patient goes too. Returns the hashes that name the files."""
-    images = session.execute(select(Image.sha256, Image.study_id).where(Image.patient_id == patient.id)).all()
-    audit.record(session, actor, Action.ERASE, f"{len(images)} images", patient.id)
-    session.execute(delete(Patient).where(Patient.id == patient.id))
-    emptied = Study.id.in_({study_id for _, study_id in images}), ~exists().where(Image.study_id == Study.id)
-    session.connection().execute(delete(Study).where(*emptied))
-    return [sha256 for sha256, _ in images]

@@ -84,12 +84,6 @@ class Database:
                 return None
             return session.scalar(text("SELECT version_num FROM alembic_version"))  # type: ignore[no-any-return]
 
-    def forget_deleted(self) -> None:
-        """SQLite overwrites deleted rows in its file, but keeps their old pages in its log until that is emptied."""
-        if self.is_sqlite:
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
-
     def close(self) -> None:
         self.engine.dispose()
 

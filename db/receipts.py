@@ -1,19 +1,21 @@
 """Recording an object that has arrived. Receipt waits for this, so the statements are built once."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Insert, bindparam, insert, null, select, update
+from sqlalchemy import bindparam, insert, null, select, update
 from sqlalchemy.orm import Session
 
-from db import audit
-from db.models import IS_CURRENT, Image, Output, Patient, Run, StoredResult, Study
-from db.names import searchable
-from db.patients import survivor
+from db import audit, erasures, identity, rejections
+from db.clock import now
+from db.filing import study_id
+from db.models import IS_CURRENT, Image, Output, Patient, Report, Run, StoredResult
+from db.models.archive import Erasure
+from db.persons import Details
 from db.queues import priors, reports
-from db.terms import Action, Origin, Priority
+from db.terms import Action, Origin, Priority, State
 
 PRIORITIES = {Origin.PUSHED: Priority.LIVE, Origin.FETCHED: Priority.PRIOR, Origin.IMPORTED: Priority.BACKLOG}
 
@@ -24,6 +26,11 @@ class Person:
     issuer: str
     name: str | None
     birth_date: date | None
+    sex: str | None = None
+
+    @property
+    def details(self) -> Details:
+        return Details([self.name] if self.name else [], self.birth_date, self.sex)
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ class NewImage:
 
 @dataclass(frozen=True)
 class Filing:
-    """Whose an image is."""
+    """Whose an image says it is."""
 
     person: Person | None = None
     study_uid: str = ""
@@ -62,89 +69,110 @@ class Filing:
 
 @dataclass(frozen=True)
 class Receipt:
-    image_id: int | None  # None: one of our own outputs, which is stored already
+    image_id: int | None  # None: not kept, as one of our own outputs or as something that was erased
     is_new: bool
     uid_conflict: bool = False
+    is_correction: bool = False
 
 
 _SAME_UID = select(Image.id).where(Image.sop_instance_uid == bindparam("uid"))
 _DIGESTS = _SAME_UID.with_only_columns(Image.sha256).union_all(
-    select(null()).where(Output.sop_instance_uid == bindparam("uid"))
+    select(null()).where(Output.sop_instance_uid == bindparam("uid")),
+    select(null()).where(Erasure.digest == bindparam("erased")),
 )
-_SAME_CONTENT = select(Image.id, Image.patient_id).where(Image.sha256 == bindparam("sha256"))
-_STUDY = select(Study.id).where(Study.uid == bindparam("uid"))
-_PATIENT = select(Patient.id, Patient.merged_into_id, Patient.name).where(
-    Patient.identifier == bindparam("identifier"), Patient.issuer == bindparam("issuer")
-)
-_ADD_IMAGE, _ADD_RUN, _ADD_STUDY, _ADD_PATIENT = map(insert, (Image, Run, Study, Patient))
+_SAME_CONTENT = select(Image.id, Image.patient_id, Image.replaced_by_id).where(Image.sha256 == bindparam("sha256"))
+_ADD_IMAGE, _ADD_RUN = insert(Image).returning(Image.id), insert(Run)
 
 
 def digests(session: Session, sop_instance_uid: str) -> Sequence[str | None]:
-    """Of what is stored under this UID. None stands for one of our own outputs."""
-    return session.connection().scalars(_DIGESTS, {"uid": sop_instance_uid}).all()
+    """Of what is stored under this UID. None stands for one of our own outputs, even an erased one."""
+    names = {"uid": sop_instance_uid, "erased": erasures.of_output(sop_instance_uid)}
+    return session.connection().scalars(_DIGESTS, names).all()
+
+
+def is_stored(session: Session, sha256: str) -> bool:
+    return session.connection().execute(_SAME_CONTENT, {"sha256": sha256}).first() is not None
 
 
 def receive(session: Session, image: NewImage, filing: Filing, actor: str) -> Receipt:
     """Adds the image with its pending run, unless the same content is stored already."""
     connection = session.connection()
     if known := connection.execute(_SAME_CONTENT, {"sha256": image.sha256}).first():
-        if image.origin is not Origin.IMPORTED:
-            audit.record(session, actor, Action.RECEIVE, f"image {known.id} again", known.patient_id)
-        if image.wants_report:
-            _report_after_all(session, known.id, image.priority)
-        return Receipt(known.id, is_new=False)
+        return receive_again(session, known.replaced_by_id or known.id, image, actor)
 
     twins = connection.scalars(_SAME_UID, {"uid": image.sop_instance_uid}).all() if image.sop_instance_uid else []
     if twins:
-        connection.execute(update(Image).where(Image.id.in_(twins)).values(uid_conflict=True))
-    patient_id = _patient_id(session, filing.person, image.origin) if filing.person else None
-    study_id = _study_id(connection, filing)
+        conflicting = update(Image).where(Image.id.in_(twins), Image.replaced_by_id.is_(None))
+        connection.execute(conflicting.values(uid_conflict=True))
+    record = record_of(session, filing.person)
+    row = vars(image) | claim(session, image, filing, record)
+    patient_id = doubt = None
+    if record and filing.person:
+        patient_id, doubt = identity.judge(session, record, filing.person.details, is_news=is_news(image))
     if patient_id and filing.wants_priors:
-        priors.want(session, patient_id, study_id)
-    row = vars(image) | {
-        "patient_id": patient_id,
-        "study_id": study_id,
-        "uid_conflict": bool(twins),
-    }
-    image_id = _add(connection, _ADD_IMAGE, row)
+        priors.want(session, patient_id, row["claimed_study_id"])
+    row |= {"patient_id": patient_id, "identity_doubt": doubt, "study_id": row["claimed_study_id"]}
+    image_id = connection.execute(_ADD_IMAGE, row | {"uid_conflict": bool(twins)}).scalar_one()
+    detail = f"image {image_id}{', whose identity is in doubt' if doubt else ''}"
+    audit.record(session, actor, Action.RECEIVE, detail, patient_id or row["claimed_patient_id"])
     if image.skip_reason is None:
         connection.execute(_ADD_RUN, {"image_id": image_id, "priority": image.priority})
-    audit.record(session, actor, Action.RECEIVE, f"image {image_id}", patient_id)
+        rejections.apply_earlier(session, image_id, image.sop_instance_uid)
     return Receipt(image_id, is_new=True, uid_conflict=bool(twins))
 
 
-def _add(connection: Connection, statement: Insert, row: Mapping[str, Any]) -> int:
-    key = connection.execute(statement, row).inserted_primary_key
-    assert key is not None
-    return int(key[0])
-
-
-def _study_id(connection: Connection, filing: Filing) -> int | None:
-    if not filing.study_uid:
-        return None
-    row = {"uid": filing.study_uid, "accession_number": filing.accession_number}
-    return connection.scalar(_STUDY, row) or _add(connection, _ADD_STUDY, row)
-
-
-def _patient_id(session: Session, person: Person, origin: Origin) -> int:
-    connection = session.connection()
-    row = asdict(person) | {"search_name": searchable(person.name, person.identifier)}
-    known = connection.execute(_PATIENT, row).first()
-    if known is None:
-        return _add(connection, _ADD_PATIENT, row)
-    if person.name not in (None, known.name) and (origin is Origin.PUSHED or not known.name):  # names change
-        connection.execute(update(Patient).where(Patient.id == known.id), {k: v for k, v in row.items() if v})
-    return survivor(session, session.get_one(Patient, known.id)).id if known.merged_into_id else int(known.id)
-
-
-def _report_after_all(session: Session, image_id: int, priority: Priority) -> None:
-    """An image that was stored in silence, by `import` say, has now been sent by someone who expects a report."""
+def receive_again(session: Session, image_id: int, copy: NewImage, actor: str) -> Receipt:
     image = session.get_one(Image, image_id)
+    if copy.origin is not Origin.IMPORTED:
+        whose = image.patient_id or image.claimed_patient_id
+        audit.record(session, actor, Action.RECEIVE, f"image {image_id} again", whose)
+    if copy.wants_report:
+        report_after_all(session, image, copy.priority)
+    resume_after_damage(session, copy.sha256)
+    return Receipt(image_id, is_new=False)
+
+
+def is_news(image: NewImage) -> bool:
+    """An archive holds the names that people used to have."""
+    return image.origin is Origin.PUSHED and image.skip_reason is None
+
+
+def record_of(session: Session, person: Person | None) -> Patient | None:
+    if person is None:
+        return None
+    names = person.identifier, person.issuer
+    return identity.find(session, *names) or identity.enrol(session, *names, person.details)
+
+
+def claim(session: Session, image: NewImage, filing: Filing, record: Patient | None) -> dict[str, Any]:
+    """The columns that say what the file says."""
+    person = filing.person
+    return {
+        "claimed_patient_id": record and record.id,
+        "claimed_name": person and person.name,
+        "claimed_birth_date": person and person.birth_date,
+        "claimed_sex": person and person.sex,
+        "claimed_study_id": study_id(session, filing.study_uid, filing.accession_number) if filing.study_uid else None,
+        "claimed_at": image.acquired_at,
+        "claimed_on": image.acquired_on,
+        "claimed_side": image.stated_side,
+    }
+
+
+def resume_after_damage(session: Session, sha256: str) -> None:
+    """The work that failed over this file, whose name is in its error."""
+    for kind in (Run, Report):
+        stuck = update(kind).where(kind.error.is_not(None), kind.error.contains(sha256), kind.finished_at.is_(None))
+        session.connection().execute(stuck.values(state=State.PENDING, failures=0, error=None, due_at=now()))
+
+
+def report_after_all(session: Session, image: Image, priority: Priority) -> None:
+    """An image that was stored in silence, by `import` say, has now been sent by someone who expects a report."""
     if image.wants_report or image.skip_reason:
         return
     image.wants_report = True
-    result = session.scalar(select(StoredResult).where(StoredResult.image_id == image_id, IS_CURRENT))
-    run = session.scalar(select(Run).where(Run.image_id == image_id, Run.finished_at.is_(None)))
+    result = session.scalar(select(StoredResult).where(StoredResult.image_id == image.id, IS_CURRENT))
+    run = session.scalar(select(Run).where(Run.image_id == image.id, Run.finished_at.is_(None)))
     if run:
         run.priority = min(run.priority, priority)
     elif result:

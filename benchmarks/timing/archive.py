@@ -23,6 +23,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Session
 
+from db import wal
 from db.clock import now
 from db.database import Database
 from db.models import Base, Delivery, Detail, Output, Patient, Report, StoredResult
@@ -56,7 +57,7 @@ def fill(database: Database, results: int) -> None:
             _copy_patients(session, copies) if each is Patient.__table__ else _copy(session, each, copies)
             if "id" in each.c and not database.is_sqlite:
                 session.execute(select(func.setval(f"{each.name}_id_seq", func.max(each.c.id))))
-    database.forget_deleted()
+    wal.forget_deleted(database, 60)
     if not database.is_sqlite:  # as autovacuum would have
         with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.exec_driver_sql("VACUUM ANALYZE")

@@ -8,6 +8,7 @@ import typer
 
 from daemon.cli.analyze import analyze
 from daemon.cli.demo import demo
+from daemon.cli.image import image
 from daemon.cli.importing import import_archive
 from daemon.cli.patient import patient
 from daemon.cli.reprocess import reprocess
@@ -51,6 +52,7 @@ app.command()(demo)
 app.command()(trend)
 app.command("import")(import_archive)
 app.add_typer(patient)
+app.add_typer(image)
 app.add_typer(user)
 app.command()(status)
 app.command()(retry)

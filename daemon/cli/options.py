@@ -15,4 +15,5 @@ DatabaseUrl = Annotated[
     Option("--database-url", metavar="URL", help="postgresql://USER@HOST/NAME", show_default="SQLite"),
 ]
 Issuer = Annotated[str | None, Option("--issuer", help="The issuer of the patient ID, where several use that ID.")]
+Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -1,13 +1,12 @@
-"""`fundusd patient merge` and `fundusd patient erase`"""
+"""`fundusd patient`: merge, unmerge and erase"""
 
 import getpass
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from daemon.cli.options import Config, DatabaseUrl, DataDir, Issuer
+from daemon.cli.options import Config, DatabaseUrl, DataDir, Issuer, Yes
 from daemon.exceptions import Problem
 
 if TYPE_CHECKING:
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from db.models import Patient
 
 patient = typer.Typer(name="patient", help="Merge or erase patients.", no_args_is_help=True, rich_markup_mode=None)
-
-Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
 
 
 @patient.command()
@@ -32,8 +29,8 @@ def merge(
     config: Config = None,
 ) -> None:
     """Make one history of two that are the same person's."""
+    from daemon.cli.correcting import confirm, describe_patient, images, see_through
     from daemon.cli.lookup import find_patient
-    from daemon.jobs.compare import refresh_outdated
     from daemon.runtime.database import open_database
     from daemon.settings import load_settings
     from db import corrections
@@ -45,17 +42,48 @@ def merge(
             raise Problem("These are one patient already")
         return duplicate, kept
 
-    database = open_database(load_settings(config, data_dir=data_dir, database_url=database_url))
+    settings = load_settings(config, data_dir=data_dir, database_url=database_url)
+    database = open_database(settings)
     with database.read() as session:
         duplicate, kept = find_both(session)
-        question = f"Merge {_describe(session, duplicate)}\n into {_describe(session, kept)}?"
+        question = f"Merge {describe_patient(session, duplicate)}\n into {describe_patient(session, kept)}?"
         if duplicate.birth_date and kept.birth_date and duplicate.birth_date != kept.birth_date:
             question += "\nTheir dates of birth differ."
-    _confirm(question, yes)
+    confirm(question, yes)
     with database.write() as session:
         moved = corrections.merge(session, *find_both(session), getpass.getuser())
-    refresh_outdated(database, kept.id)
-    print(f"Merged: {_images(moved)} moved to {kept.identifier}.")
+    see_through(settings, database, [kept.id, duplicate.id])
+    print(f"Merged: {images(moved)} moved to {kept.identifier}.")
+
+
+@patient.command()
+def unmerge(
+    from_id: Annotated[str, Argument(metavar="FROM_ID", help="The patient ID that was merged into another.")],
+    issuer: Issuer = None,
+    yes: Yes = False,
+    data_dir: DataDir = None,
+    database_url: DatabaseUrl = None,
+    config: Config = None,
+) -> None:
+    """Undo a merge: the images that bear this ID get their own history again."""
+    from daemon.cli.correcting import confirm, describe_patient, images, see_through
+    from daemon.cli.lookup import find_alias
+    from daemon.runtime.database import open_database
+    from daemon.settings import load_settings
+    from db import corrections
+    from db.patients import survivor
+
+    settings = load_settings(config, data_dir=data_dir, database_url=database_url)
+    database = open_database(settings)
+    with database.read() as session:
+        alias = find_alias(session, from_id, issuer)
+        kept = survivor(session, alias)
+        question = f"Part {alias.identifier} from {describe_patient(session, kept)}?"
+    confirm(question, yes)
+    with database.write() as session:
+        moved = corrections.unmerge(session, find_alias(session, from_id, issuer), getpass.getuser())
+    see_through(settings, database, [kept.id, alias.id])
+    print(f"Parted: {images(moved)} moved back to {alias.identifier}.")
 
 
 @patient.command()
@@ -68,44 +96,24 @@ def erase(
     config: Config = None,
 ) -> None:
     """Delete a patient's images, results and reports from fundusd."""
+    from daemon.cli.correcting import UNFINISHED, confirm, describe_patient, images
     from daemon.cli.lookup import find_patient
     from daemon.review.erase import erase_patient
     from daemon.runtime.database import open_database
+    from daemon.runtime.folder import require_own_folder
     from daemon.runtime.store import Store
     from daemon.settings import load_settings
 
     settings = load_settings(config, data_dir=data_dir, database_url=database_url)
     database = open_database(settings)
+    require_own_folder(settings, database)
     with database.read() as session:
         found = find_patient(session, patient_id, issuer)
-        question = f"Erase {_describe(session, found)}?"
-    _confirm(question, yes)
+        question = f"Erase {describe_patient(session, found)}?"
+    confirm(question, yes, is_final=True)
     erased = erase_patient(database, Store(settings), found.id, getpass.getuser())
-    print(f"Erased: {_images(erased)}, with their results and reports. Copies in the PACS and in backups remain.")
-
-
-def _describe(session: "Session", found: "Patient") -> str:
-    from db.corrections import holdings
-    from db.names import readable
-
-    held = holdings(session, found)
-    facts = (
-        found.issuer and f"issuer {found.issuer}",
-        readable(found.name),
-        found.birth_date and f"born {found.birth_date}",
-        held.aliases and f"also known as {' and '.join(held.aliases)}",
-        _images(held.images),
-    )
-    return f"{found.identifier} ({'; '.join(str(fact) for fact in facts if fact)})"
-
-
-def _images(count: int) -> str:
-    return f"{count:,} image{'s' * (count != 1)}"
-
-
-def _confirm(question: str, yes: bool) -> None:
-    if yes:
-        return
-    print(question, "This cannot be undone. Go on? [y/N] ", sep="\n", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise Problem("Nothing was changed: answer y, or add --yes")
+    print(f"Erased: {images(erased.images)}, with their results and reports. Copies in the PACS and in backups remain.")
+    if erased.relabelled:
+        print(f"This ID and name were taken out of {images(erased.relabelled)} of other patients.")
+    if not erased.is_complete:
+        raise Problem(UNFINISHED)

@@ -20,6 +20,7 @@ def trend(
     config: Config = None,
 ) -> None:
     """Show how a patient's eyes have changed."""
+    import getpass
     import json
     import sys
     from dataclasses import asdict
@@ -31,12 +32,17 @@ def trend(
     from daemon.trends.table import table
     from daemon.trends.trend import read_trend
     from daemon.trends.words import UPDATING
+    from db import audit
+    from db.terms import Action
 
     if as_json + as_csv + (plot is not None) > 1:
         raise Problem("Choose one of --json, --csv and --plot")
     database = open_database(load_settings(config, data_dir=data_dir, database_url=database_url))
     with database.read() as session:
-        history = read_trend(session, find_patient(session, patient_id, issuer))
+        patient = find_patient(session, patient_id, issuer)
+        history = read_trend(session, patient)
+    with database.write() as session:  # what cannot be audited is not shown
+        audit.record(session, getpass.getuser(), Action.QUERY, "trend", patient.id)
     if history.updating and (as_csv or plot):
         print(UPDATING, file=sys.stderr)
     if plot:

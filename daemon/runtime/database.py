@@ -8,6 +8,7 @@ from daemon.exceptions import Problem
 from daemon.runtime import folder
 from daemon.runtime.lock import is_running
 from daemon.settings import Settings
+from db import wal
 from db.database import Database
 
 SQLITE_FILE = "fundusd.sqlite"
@@ -33,6 +34,7 @@ def open_database(settings: Settings, create: bool = False) -> Database:
     except ModuleNotFoundError:
         raise Problem("PostgreSQL needs its driver: pip install 'fundusd[postgres]'") from None
     revision, known = database.revision(), migrations.revisions()
+    wal.finish(database)
     if revision == known[-1] and not create:
         return database
     if revision and revision not in known:

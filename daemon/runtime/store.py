@@ -174,13 +174,12 @@ class Store:
         finally:
             spool.discard()
 
-    def erase(self, hashes: Iterable[str]) -> None:
-        """These images and their outputs, whose names begin with the image's hash."""
+    def remove(self, paths: Iterable[Path]) -> None:
+        """Returns once no power cut would bring them back."""
         folders = set()
-        for sha256 in hashes:
-            for path in (self.image_path(sha256), *(self._outputs / sha256[:2]).glob(f"{sha256}-*")):
-                path.unlink(missing_ok=True)
-                folders.add(path.parent)
+        for path in paths:
+            path.unlink(missing_ok=True)
+            folders.add(path.parent)
         for folder in folders:
             _sync_folder(folder)
 

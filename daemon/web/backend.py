@@ -40,7 +40,9 @@ class Backend:
 
     def record_list(self, request: Request, what: str, patient_ids: Iterable[int]) -> None:
         """Not what was typed, which would outlive an erasure."""
-        self.record(request, f"{what}: patients {' '.join(map(str, dict.fromkeys(patient_ids))) or 'none'}")
+        with self.database.write() as session:
+            audit.record_shown(session, request.state.actor, what, patient_ids)
+        self._last_looks.pop(request.state.actor, None)
 
     def record_photo(self, request: Request, image_id: int, patient_id: int | None) -> None:
         """The photos of a page that was just recorded are part of that look, and take no turn from receipt."""

@@ -104,3 +104,9 @@ def reconsider(session: Session, patient_id: int | None, study_id: int) -> None:
     current = select(StoredResult.id).join(StoredResult.image).where(*reported, StoredResult.superseded_at.is_(None))
     for result_id in session.scalars(current.where(~waiting)).all():
         queue(session, result_id, Priority.BACKLOG)
+
+
+def forget(session: Session, patient_ids: Collection[int], image_ids: Collection[int]) -> list[tuple[str, str]]:
+    """Before an erasure: the file name and UID of each output that goes with it."""
+    query = select(Output.file_name, Output.sop_instance_uid).join(Output.report).join(Report.result)
+    return [(name, uid) for name, uid in session.execute(query.where(StoredResult.image_id.in_(image_ids)))]

@@ -90,8 +90,8 @@ def test_a_resend_that_was_written_out_afresh_is_recognised(daemon):
         other = deepcopy(dataset)
         other.update(change)
         daemon.push(other)
-    assert [image.uid_conflict for image in images(daemon, dataset)] == [True] * 3
-    assert daemon.rows(select(Patient.name).filter_by(identifier="AFRESH")) == [("Muñoz^Inés",)]
+    assert [image.uid_conflict for image in images(daemon, dataset) if not image.replaced_by_id] == [True] * 2
+    assert daemon.rows(select(Patient.name).filter_by(identifier="AFRESH")) == [("Muñoz^Ana",)]
 
 
 def test_the_same_uid_with_other_content_is_kept_and_flagged(daemon):

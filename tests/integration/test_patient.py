@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 from daemon.cli import app
 from daemon.cli.lookup import find_patient
 from daemon.runtime.database import open_database
-from daemon.runtime.store import Store
 from daemon.settings import load_settings
 from daemon.trends.trend import read_trend
 from daemon.verdicts.refresh import refresh_outdated
@@ -98,7 +97,6 @@ def command(tmp_path):
         add_photo(database, patient, "2025-01-01", None, image={"issuer": issuer, "name": "Young^Ann"})
 
     command = partial(run, settings)
-    command.store = Store(settings)
     yield command
     database.close()
 
@@ -112,10 +110,3 @@ def test_nothing_is_done_without_a_yes_or_to_an_ambiguous_patient(command):
     assert "Merged" in command("merge", "P2", "P1", "--from-issuer", "NORTH", answer="y\n")
     assert "--issuer 'NORTH' or --issuer 'SOUTH'" in command("erase", "P2", "--yes")
     assert "one patient already" in command("merge", "P1", "P2", "--into-issuer", "NORTH", "--yes")
-
-
-def test_rows_are_not_erased_from_a_machine_that_lacks_the_files(command):
-    assert "run this with the daemon's data folder" in command("erase", "P1", "--yes")
-    command.store.prepare()
-    assert "Erased: 1 image" in command("erase", "P1", "--yes")
-    assert "No patient has the ID" in command("erase", "P1", "--yes")
