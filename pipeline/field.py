@@ -98,9 +98,14 @@ def _lit(small: Pixels) -> Mask:
         border = np.zeros(3)  # coloured or textured corners belong to the picture
     red, green, blue = cv2.split(cv2.absdiff(small, np.append(border, 0.0)))
     contrast = cv2.max(cv2.max(red, green), blue)
-    threshold = np.clip(0.12 * np.percentile(contrast[::4, ::4], 75), 4, 14)
+    bright = np.percentile(contrast[::4, ::4], 75)
+    lit = (contrast > np.clip(0.12 * bright, 4, 14)).astype(np.uint8)
     brush = np.ones((2 * (max(small.shape[:2]) // 100) + 1,) * 2, np.uint8)
-    return cv2.morphologyEx((contrast > threshold).astype(np.uint8), cv2.MORPH_OPEN, brush) > 0
+    solid = cv2.morphologyEx(lit, cv2.MORPH_OPEN, brush)
+    if bright > 60 and cv2.countNonZero(solid) < 0.9 * cv2.countNonZero(lit):
+        # An OCT angiogram is bright threads with black between them, right up to its edge.
+        solid = cv2.morphologyEx(cv2.morphologyEx(lit, cv2.MORPH_CLOSE, brush), cv2.MORPH_OPEN, brush)
+    return solid > 0
 
 
 def _rim(lit: Mask) -> Points | None:

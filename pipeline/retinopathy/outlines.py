@@ -33,10 +33,10 @@ def outline(region: Region, mask: Mask, ruler: Ruler) -> Lesions:
     )
     area = cv2.countNonZero(canvas) if count else 0
     extras: dict[str, float] = {}
-    if area and region in (Region.HARD_EXUDATE, Region.SOFT_EXUDATE):
-        extras = _fovea_distance(canvas, outlines, ruler)
-    elif area and region is Region.FAZ:
+    if area and region is Region.FAZ:
         extras = _shape(max(outlines, key=cv2.contourArea), ruler)
+    elif area:
+        extras = _fovea_distance(canvas, outlines, ruler)
     area_mm2 = None if ruler.spacing_mm is None else float(area * ruler.spacing_mm.prod())
     return Lesions(outlines, count, area, area / ruler.field_area_px, area_mm2, **extras)
 

@@ -55,3 +55,9 @@ def test_warping_puts_a_spot_where_the_map_says(scale):
     moments = cv2.moments(geometry.warp(pixels, affine, (140, 140)))
     found = np.array([moments["m10"], moments["m01"]]) / moments["m00"]
     assert found == pytest.approx(geometry.apply(affine, np.array([500, 300])), abs=0.1)
+
+
+def test_a_scan_of_bright_threads_on_black_is_all_field():
+    noise = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(400, 400)), (0, 0), 2)
+    field = find_field(np.dstack([np.uint8(220 * (noise > 0))] * 3))
+    assert field.area_px > 0.95 * 400**2 and not field.is_round
