@@ -30,6 +30,8 @@ from pipeline.scene import Scene
 from pipeline.terms import Kind, Method, Options, Status
 from pipeline.vessels import frame
 from pipeline.vessels.frame import VesselMaps
+from pipeline.vessels.masks import whole_field_masks
+from pipeline.vessels.measure import add_vessels
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -92,6 +94,10 @@ class Analyser:
             clear = [i for i in colour if i in scenes]
             measured = self._each(lambda i: self._arcade(scenes[i], results[i], maps[i], options.method), clear)
             results |= zip(clear, measured, strict=True)
+        with stage("vessel measures"):
+            results |= zip(clear, self._each(lambda i: add_vessels(scenes[i], results[i], maps[i]), clear), strict=True)
+            for i in clear if options.vessel_masks else ():
+                results[i] = replace(results[i], vessel_masks=whole_field_masks(scenes[i], self._vessels))
         with stage("lesions"):
             readings = self.read_lesions([(scene, results[i].kind or Kind.COLOUR) for i, scene in scenes.items()])
 

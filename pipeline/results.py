@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from pipeline.arrays import Mask, Points
+from pipeline.arrays import Affine, Map, Mask, Points
 from pipeline.terms import Attention, Eye, Kind, Region, Status, Vein, View
 
 ANGLE_RADIUS = 0.75
@@ -75,6 +75,21 @@ class Vessels:
 
 
 @dataclass(frozen=True, eq=False)
+class VesselMasks:
+    """Probabilities over the whole field, at the scale at which the network reads them."""
+
+    vessel: Map
+    vein: Map
+    to_image: Affine
+
+    def masks(self, size: tuple[int, int]) -> dict[str, Mask]:
+        """On an image of (width, height). Every vessel pixel is an artery's or a vein's."""
+        vessel, vein = (cv2.warpAffine(each, self.to_image, size) for each in (self.vessel, self.vein))
+        is_vessel, is_vein = vessel > 0.5, vein > vessel / 2
+        return {"vessel": is_vessel, "artery": is_vessel & ~is_vein, "vein": is_vessel & is_vein}
+
+
+@dataclass(frozen=True, eq=False)
 class Lesions:
     """Every region of one class."""
 
@@ -133,4 +148,5 @@ class Result:
     attention_reason: str | None = None  # the evidence, in a sentence
     macula_readable: bool = False  # and at a size that could have shown disease
     quality: float | None = None  # of a colour photo, 0 to 1
+    vessel_masks: VesselMasks | None = None  # only where the options ask for them; never stored
     seconds: Mapping[str, float] = field(default_factory=dict)  # by stage

@@ -1,6 +1,6 @@
 """The pipeline's vocabulary and options. Imports nothing heavy, so that any process may use it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -81,3 +81,4 @@ class Options:
     method: Method = Method.DEFAULT
     seeds: tuple[tuple[int, int], ...] = ()
     growth_rule: GrowthRule = GrowthRule.DEVIATION
+    vessel_masks: bool = field(default=False, repr=False)  # changes no number, so it stays out of the fingerprint
