@@ -16,6 +16,7 @@ from pipeline.terms import GrowthRule, Method, Options, Status
 def analyze(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="DICOM, JPEG, PNG or TIFF files, or folders.")],
     as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each image.")] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV, with a row for each image.")] = False,
     out: Annotated[Path | None, Option(metavar="DIR", file_okay=False, help="Write overlays and masks here.")] = None,
     device: Annotated[
         str | None, Option(metavar="D", help="cpu, cuda or cuda:N.", show_default="cuda where there is one")
@@ -31,7 +32,9 @@ def analyze(
     """Analyse files, with no daemon or database. Exits with 1 if a file could not be read."""
     if (seeds or growth_rule) and method is not Method.REGION_GROWING:
         raise BadParameter("--seed and --growth-rule need --method region-growing.")
-    options = Options(method, tuple(map(_point, seeds or ())), growth_rule or GrowthRule.DEVIATION)
+    if as_json and as_csv:
+        raise BadParameter("Choose --json or --csv.")
+    options = Options(method, tuple(map(_point, seeds or ())), growth_rule or GrowthRule.DEVIATION, out is not None)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the networks need
 
     from rich.console import Console
@@ -40,6 +43,7 @@ def analyze(
     from daemon.cli.offline.inputs import find_files
     from daemon.cli.offline.outputs import output_stems
     from daemon.cli.offline.running import InputFile, run
+    from daemon.cli.offline.spreadsheet import Spreadsheet
     from daemon.cli.offline.table import Table
     from daemon.measures import DISCLAIMER
 
@@ -51,7 +55,8 @@ def analyze(
     stems = output_stems(files, out) if out else [None] * len(files)
     lines = run([InputFile(*each) for each in zip(files, stems, strict=True)], options, device)
 
-    table, console, tally = Table(files), Console(stderr=True, soft_wrap=True), Counter[Status]()
+    table = Spreadsheet() if as_csv else Table(files)
+    console, tally = Console(stderr=True, soft_wrap=True), Counter[Status]()
     if not as_json:
         print(table.heading())
     with Progress(

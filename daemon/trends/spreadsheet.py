@@ -5,6 +5,7 @@ import re
 from dataclasses import fields
 from io import StringIO
 
+from daemon.csv_cells import to_cell
 from daemon.measures import VESSEL_MEASURES
 from daemon.trends.trend import OTHER_MEASURES, Extent, Trend, TrendVisit
 from pipeline.terms import Region
@@ -22,8 +23,6 @@ COLUMNS = [
     *(f"{region}_{name}" for region in Region for name in _EXTENT[4:]),
 ]
 
-# Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell there, quoted or not.
-_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])')
 _NUMBER_OR_DATE = re.compile(r"[\d\s.,/:%-]+(e[+-]?\d+)?", re.IGNORECASE)
 _PLAIN_INTEGER = re.compile(r"[1-9]\d{0,10}")
 
@@ -41,18 +40,10 @@ def to_csv(trend: Trend) -> str:
             row |= (visit.openness or {}) | (visit.vessels or {})
             for region, extent in visit.regions.items():
                 row |= {f"{region}_{name}": value for name, value in vars(extent).items()}
-            writer.writerow({name: _cell(value) for name, value in row.items()})
+            writer.writerow({name: to_cell(value) for name, value in row.items()})
     return text.getvalue()
 
 
 def _identifier(text: str) -> str:
     """A spreadsheet would turn 00123 into 123 and 1-2 into a date: another patient's ID, or nobody's."""
     return f"'{text}" if _NUMBER_OR_DATE.fullmatch(text) and not _PLAIN_INTEGER.fullmatch(text) else text
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, str):
-        return _FORMULA.sub(r"\1'", value)
-    if isinstance(value, bool):
-        return str(value).lower()
-    return f"{value:.6g}" if isinstance(value, float) else value

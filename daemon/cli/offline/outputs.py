@@ -9,9 +9,11 @@ from PIL import Image, PngImagePlugin
 
 from daemon.analysis.result import Analysis
 from daemon.reports.overlay import render_overlay
+from pipeline.arrays import Mask
+from pipeline.results import Result
 from pipeline.terms import Region
 
-_PARTS = ("overlay", *Region)
+_PARTS = ("overlay", "vessel", "artery", "vein", *Region)
 _MARK = ("Software", "fundusd")
 _LONGEST_STEM = 220  # bytes: leaves room for the part within a file name's 255
 
@@ -44,11 +46,16 @@ def write_pictures(analysis: Analysis, stem: Path) -> Path | None:
     mark = PngImagePlugin.PngInfo()
     mark.add_text(*_MARK)
     Image.fromarray(render_overlay(analysis)).save(paths["overlay"], pnginfo=mark, compress_level=1)
-    if result.retinopathy and result.size:
-        for region, lesions in result.retinopathy.regions.items():
-            mask = lesions.mask(result.size).view(np.uint8) * 255
-            Image.fromarray(mask).save(paths[region], pnginfo=mark, compress_level=1)
+    for part, mask in _masks(result):
+        Image.fromarray(mask.view(np.uint8) * 255).save(paths[part], pnginfo=mark, compress_level=1)
     return paths["overlay"]
+
+
+def _masks(result: Result) -> Iterator[tuple[str, Mask]]:
+    if result.vessel_masks and result.size:
+        yield from result.vessel_masks.masks(result.size).items()
+    if result.retinopathy and result.size:
+        yield from ((region, lesions.mask(result.size)) for region, lesions in result.retinopathy.regions.items())
 
 
 def is_our_picture(path: Path) -> bool:
