@@ -57,9 +57,14 @@ def parse_time(value: str) -> time | None:
     return time(int(hour), int(minute), min(int(second), 59), int(fraction.ljust(6, "0")))
 
 
+def is_real_date(day: date) -> bool:
+    """Not a placeholder, nor the day on which a reset clock starts."""
+    return day.year in _PLAUSIBLE_YEARS and day not in _CLOCK_EPOCHS
+
+
 def _real_date(value: str) -> date | None:
     day = parse_date(value)
-    return day if day and day.year in _PLAUSIBLE_YEARS and day not in _CLOCK_EPOCHS else None
+    return day if day and is_real_date(day) else None
 
 
 def _is_export_day(header: Dataset, day: date) -> bool:

@@ -15,11 +15,15 @@ from daemon.dicom.parsing import is_dicom
 from daemon.dicom.part10 import PREFIX, read_meta
 from daemon.exceptions import BadFile
 from daemon.ingest.folders import is_index
-from daemon.ingest.intake import Intake
+from daemon.ingest.intake import Arrival, Intake
+from daemon.ingest.manifest.conversion import to_dicom
+from daemon.ingest.manifest.entries import Entry
 from daemon.settings import Settings
 from db.database import Database
 from db.models import CURRENT_RESULT, Image, StoredResult
 from db.queues import priors
+from db.receipts import Receipt
+from db.terms import Origin
 from pipeline.terms import Status
 
 CHUNK = 5000
@@ -30,7 +34,7 @@ class ImportOutcome(Enum):
     NEW = "imported"
     KNOWN = "stored already"
     OTHER_OBJECT = "left out: DICOM, but no retinal picture"
-    PLAIN_PICTURE = "left out: pictures that are not DICOM name no patient (`fundusd analyze` measures them)"
+    PLAIN_PICTURE = "left out: pictures that are not DICOM name no patient (list them in a --manifest)"
     PACKED = "left out: packed (unpack them first)"
     STRAY = "left out: not DICOM"
     UNREADABLE = "could not be read"
@@ -59,10 +63,20 @@ class Importer:
             receipt = self._intake.take_file(path, self._send)
         except BadFile as error:
             return self.unreadable(path, error)
+        return self._count(path, receipt)
+
+    def take_entry(self, entry: Entry) -> None:
+        """The same, for a picture that a manifest lists."""
+        try:
+            data = to_dicom(entry, entry.path.read_bytes())
+        except (BadFile, OSError) as error:
+            return self.unreadable(entry.path, error)
+        return self._count(entry.path, self._intake.take_bytes(data, Arrival(Origin.IMPORTED, wants_report=self._send)))
+
+    def _count(self, path: Path, receipt: Receipt) -> None:
         self.counts[ImportOutcome.NEW if receipt.is_new else ImportOutcome.KNOWN] += 1
         if receipt.image_id:
             self._paths[receipt.image_id] = path
-        return None
 
     def unreadable(self, path: Path, error: BadFile | OSError) -> None:
         self.counts[ImportOutcome.UNREADABLE] += 1

@@ -36,10 +36,30 @@ def decode_plain(data: bytes) -> tuple[Pixels, tuple[int, int], int | None]:
         pixels = np.ascontiguousarray(np.flip(pixels.swapaxes(0, transpose), reverse))
         return _three_channels(pixels), stream.size[::-1] if transpose else stream.size, None
 
+    samples, page = _best_page(image, data)
+    return _three_channels(to_bytes(samples)), size_of(samples), page
+
+
+def whole_samples(data: bytes) -> Values:
+    """Grey or RGB at the file's own size, as uint8 or uint16."""
+    samples, _ = _best_page(_open(data), data)
+    if samples.dtype.kind == "u" and samples.itemsize <= 2:
+        return samples
+    scaled = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
+    scaled -= min(0, scaled.min())
+    is_whole = samples.dtype.kind != "f" and scaled.max() < 2**16
+    return np.asarray(scaled if is_whole else scaled * (2**16 - 1) / (scaled.max() or 1), np.uint16)
+
+
+def is_upright(data: bytes) -> bool:
+    """Whether a viewer shows the pixels as they are stored."""
+    return _open(data).getexif().get(ExifTags.Base.Orientation, 1) not in _TURNS
+
+
+def _best_page(image: ImageFile, data: bytes) -> tuple[Values, int | None]:
     pages = _pages(image)
     page = pages[best_frame(len(pages), lambda index: _samples(image, data, pages[index]))]
-    samples = _samples(image, data, page)
-    return _three_channels(to_bytes(samples)), size_of(samples), page + 1 if len(pages) > 1 else None
+    return _samples(image, data, page), page + 1 if len(pages) > 1 else None
 
 
 def _open(data: bytes) -> ImageFile:

@@ -1,0 +1,1 @@
+"""`fundusd import --manifest`: plain pictures, filed by the rows of a spreadsheet."""
