@@ -1,7 +1,7 @@
 """Waits for what `import` or `reprocess` has queued, and does the work itself whenever no daemon does."""
 
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -9,15 +9,18 @@ from sqlalchemy import exists, func, select
 from sqlalchemy.orm import Session
 
 from daemon.exceptions import Problem
-from daemon.runtime.lock import AlreadyRunning, is_running
+from daemon.runtime.folder import require_own_folder
+from daemon.runtime.lock import is_running, stages_lock
 from daemon.runtime.logs import start_logging
 from daemon.settings import Settings
 from db.database import Database
 from db.models import Delivery, EyeHistory, Report, Run
 from db.queues import runs
+from db.queues.tasks import MOST_TRIES
 from db.terms import Priority, State
 
 LOOK_SECONDS = 0.25
+_STILL_TRIED = exists().where(Run.state == State.PENDING, Run.priority <= Priority.BACKLOG, Run.failures < MOST_TRIES)
 
 
 def work_off(settings: Settings, database: Database) -> None:
@@ -32,32 +35,41 @@ def work_off(settings: Settings, database: Database) -> None:
             with database.read() as session:
                 left = runs.pending(session, Priority.BACKLOG)
                 progress.update(bar, completed=max(0, total - left))
-                if not left and not _has_loose_ends(session, settings):
+                if not left and not _has_work_left(session, settings):
                     aside = _set_aside(session) - aside
                     break
-            if not working and not is_running(settings, database):
-                with suppress(AlreadyRunning):
-                    _start_stages(settings, database, stack)
-                    working = True
+                if left and not session.scalar(select(_STILL_TRIED)):
+                    raise Problem(f"{left:,} images stay queued, because the machine fails: `fundusd status` says how")
+            if is_running(settings, database):
+                stack.close()  # a daemon that has started waits for the stages
+                working = False
+            elif not working:
+                working = _start_stages(settings, database, stack)
             time.sleep(LOOK_SECONDS)
     if aside > 0:
         raise Problem(f"{aside:,} of {total:,} images could not be analysed: `fundusd status` says why")
 
 
-def _start_stages(settings: Settings, database: Database, stack: ExitStack) -> None:
+def _start_stages(settings: Settings, database: Database, stack: ExitStack) -> bool:
+    """False while another command runs them."""
     from daemon.jobs.stages import Stages
     from daemon.workers.tasks import Toolkit
 
+    require_own_folder(settings, database)
+    if not (lock := stages_lock(settings)).acquire():
+        return False
+    stack.callback(lock.release)
     quiet = settings.model_copy(update={"log_level": "warning"})
     start_logging(quiet.log_level)
     stack.enter_context(Stages(quiet, database, Toolkit(), is_night=lambda: False)).start()
+    return True
 
 
 def _set_aside(session: Session) -> int:
     return session.scalar(select(func.count()).where(Run.state == State.SET_ASIDE)) or 0
 
 
-def _has_loose_ends(session: Session, settings: Settings) -> bool:
+def _has_work_left(session: Session, settings: Settings) -> bool:
     """Eyes to compare, and reports not yet tried. A PACS that is down is the daemon's to wait for."""
     ends = [exists().where(EyeHistory.outdated)]
     if titles := [peer.ae_title for peer in settings.destinations]:

@@ -57,7 +57,7 @@ class Listener:
         except OSError as error:
             raise Problem(f"Cannot listen for DICOM on {settings.host}:{settings.port}: {error.strerror}") from None
         self._thread = threading.Thread(target=self._server.serve_forever, name="listener", daemon=True)
-        context.monitor.checks["listener"] = lambda: self._thread.is_alive() and self._server.has_place()
+        context.monitor.checks["listener"] = self._trouble
 
     def __enter__(self) -> "Listener":
         return self
@@ -74,6 +74,11 @@ class Listener:
         settings = self._context.settings
         secure = " with TLS" if self._server.tls else ""
         log.info("Listening as %s on %s:%d%s", settings.ae_title, settings.host, settings.port, secure)
+
+    def _trouble(self) -> str | None:
+        if not self._thread.is_alive():
+            return "The DICOM listener is not running"
+        return None if self._server.has_place() else "Every place for an association is taken: raise max_associations"
 
     def _store(self, event: evt.Event) -> int | Dataset:
         request: Any = event.request

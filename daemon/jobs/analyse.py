@@ -13,6 +13,7 @@ from daemon.jobs.dispatcher import Dispatcher
 from daemon.runtime.store import DamagedFile
 from daemon.workers import tasks
 from daemon.workers.base import Worker
+from db import broken_files
 from db.queues import runs
 from db.queues.runs import QueuedImage
 from db.terms import Priority
@@ -32,6 +33,7 @@ class AnalysisDispatcher(Dispatcher[list[QueuedImage]]):
         super().__init__(context)
         self.fingerprint = context.toolkit.fingerprint()
         self._is_night = is_night
+        self._used_networks: dict[str, bool] = {}  # in each worker's last batch
         self.task = partial(tasks.analyse, context.toolkit, self.fingerprint, files=())
 
     def claim(
@@ -46,7 +48,12 @@ class AnalysisDispatcher(Dispatcher[list[QueuedImage]]):
         log.debug("Worker %s takes %d images", worker.name, len(claim))
         files = [self._load(worker, job) for job in claim]
         timeout = context.settings.analysis_timeout_seconds
-        return partial(self._record, claim, worker.run(partial(self.task, worker.allocation, files=files), timeout))
+        outcomes = worker.run(partial(self.task, worker.allocation, files=files), timeout)
+        self._used_networks[worker.name] = any(isinstance(each, Analysis) and each.result.seconds for each in outcomes)
+        return partial(self._record, claim, outcomes)
+
+    def tests_worker(self, worker: Worker) -> bool:
+        return self._used_networks.pop(worker.name)
 
     def _load(self, worker: Worker, job: QueuedImage) -> tasks.StoredFile:
         path = self.context.store.image_path(job.sha256)
@@ -67,6 +74,7 @@ class AnalysisDispatcher(Dispatcher[list[QueuedImage]]):
                     runs.record(session, job.run_id, row)
                 for job, error in damaged:
                     runs.set_aside(session, job.run_id, str(error))
+                    broken_files.mark(session, "image", job.image_id, str(error))
         self.wake_next()
         for job, analysis in done:
             self._note(job, analysis.result)

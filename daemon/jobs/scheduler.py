@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, tzinfo
 from weakref import WeakSet
 
@@ -96,6 +96,10 @@ class Job:
         return not self._scheduler.stopping.is_set() and time.monotonic() >= self._paused_until
 
 
+def troubles(jobs: Iterable[Job]) -> list[str]:
+    return sorted({f"{job.name} is held up: {job.trouble}" for job in jobs if job.trouble})
+
+
 class Scheduler:
     def __init__(self, zone: tzinfo) -> None:
         self.stopping = threading.Event()
@@ -116,8 +120,8 @@ class Scheduler:
         job.wake()
         return job
 
-    def troubles(self) -> list[str]:
-        return sorted({f"{job.name} is held up: {job.trouble}" for job in list(self._all) if job.trouble})
+    def jobs(self) -> list[Job]:
+        return list(self._all)
 
     def start(self) -> None:
         self.timers.start()

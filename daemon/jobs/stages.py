@@ -12,18 +12,18 @@ from daemon.jobs.analyse import AnalysisDispatcher
 from daemon.jobs.compare import Comparer
 from daemon.jobs.deliver import Deliveries
 from daemon.jobs.report import ReportDispatcher
-from daemon.jobs.scheduler import Scheduler, Stage
+from daemon.jobs.scheduler import Scheduler, Stage, troubles
 from daemon.runtime.cores import CORES_A_WORKER, usable_cores
 from daemon.runtime.health import Monitor
-from daemon.runtime.lock import InstanceLock
 from daemon.runtime.store import Store
 from daemon.settings import Settings
 from daemon.workers.base import Allocation, Unavailable
-from daemon.workers.local import LocalWorker, WorkerLost, find_devices, plan_allocations
+from daemon.workers.devices import find_devices, plan_allocations
+from daemon.workers.local import LocalWorker, WorkerLost
 from daemon.workers.tasks import Toolkit, warm_writer
 from db.database import Database
-from db.models import Commitment, Delivery
-from db.queues import tasks
+from db.models import Commitment, Delivery, Run
+from db.queues import destinations, tasks
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +31,11 @@ STOP_SECONDS = 5
 
 
 class Stages:
-    """Takes the instance lock when made. Leaving the `with` block stops it and gives the lock back."""
+    """Leaving the `with` block stops them."""
 
     def __init__(self, settings: Settings, database: Database, toolkit: Toolkit, is_night: Callable[[], bool]) -> None:
         store = Store(settings)
         store.prepare()
-        self.lock = InstanceLock(settings, database)
-        self.lock.acquire()
-        store.sweep()
         scheduler = Scheduler(settings.time_zone)
         self.context = context = Context(settings, database, store, Monitor(database, store), scheduler, toolkit)
         self._workers = ExitStack()
@@ -48,7 +45,12 @@ class Stages:
         order: list[Stage] = [self.analysis, Comparer(context), self._reports, Deliveries(context)]
         for stage, following in pairwise(order):
             stage.following = following
-        context.monitor.checks["workers"] = self.analysis.has_worker
+        jobs, checks = scheduler.jobs(), context.monitor.checks
+        checks["workers"] = self.analysis.trouble
+        checks["stages"] = lambda: next(iter(troubles(jobs)), None)
+        if titles := [peer.ae_title for peer in settings.destinations]:
+            checks["reports"] = self._reports.trouble
+            context.monitor.add_query("delivery", partial(destinations.failure, titles=titles))
 
     def __enter__(self) -> "Stages":
         return self
@@ -57,13 +59,12 @@ class Stages:
         self.context.scheduler.stopping.set()
         self._workers.close()
         self.context.scheduler.stop(STOP_SECONDS)
-        self.lock.release()
 
     def start(self) -> None:
-        """Returns when the first worker on this machine is warm. Raises Problem if it cannot be."""
+        """With `stages_lock` held. Returns when the first worker on this machine is warm, or raises Problem."""
         settings = self.context.settings
         with self.context.database.write() as session:
-            for kind in (Delivery, Commitment):
+            for kind in (Run, Delivery, Commitment):
                 tasks.hasten(session, kind)
         self.context.scheduler.start()
         if settings.destinations:
@@ -86,7 +87,7 @@ class Stages:
 
     def _start_analysis_workers(self) -> None:
         settings = self.context.settings
-        allocations = plan_allocations(find_devices(settings), settings.workers, usable_cores())
+        allocations = plan_allocations(find_devices(settings.devices), settings.workers, usable_cores())
         tried = set()
         for number, allocation in enumerate(allocations, 1):
             worker = self._local(f"analysis-{number}", allocation, partial(self.analysis.task, allocation))

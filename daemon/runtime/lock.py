@@ -1,4 +1,4 @@
-"""One daemon to a data folder, and one to a database."""
+"""One daemon to a data folder and to a database, and one process at a time that runs the stages."""
 
 import fcntl
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy import Connection, func, select, text
 
 from daemon.exceptions import Problem
+from daemon.runtime.store import Store
 from daemon.settings import Settings
 from db.database import WRITE_LOCK, Database
 from db.errors import DatabaseError
@@ -27,18 +28,16 @@ class InstanceLock:
     """The operating system and PostgreSQL release their locks when the process dies, however it dies."""
 
     def __init__(self, settings: Settings, database: Database) -> None:
-        self._folder = settings.data_dir
-        self._descriptor: int | None = None
+        self._data_dir = settings.data_dir
+        self._folder = FolderLock(settings.data_dir)
         self._database = database
         self._connection: Connection | None = None
 
     def acquire(self) -> None:
-        self._descriptor = _lock(self._folder)
-        if self._descriptor is None:
+        if not self._folder.acquire():
             time.sleep(0.2)  # `is_running` holds it for an instant
-            self._descriptor = _lock(self._folder)
-        if self._descriptor is None:
-            raise AlreadyRunning(f"Another fundusd is running on {self._folder}")
+            if not self._folder.acquire():
+                raise AlreadyRunning(f"Another fundusd is running on {self._data_dir}")
         try:
             self.renew()
         except AlreadyRunning:
@@ -62,9 +61,7 @@ class InstanceLock:
 
     def release(self) -> None:
         self._disconnect()
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
+        self._folder.release()
 
     def _disconnect(self) -> None:
         if connection := self._connection:
@@ -73,24 +70,41 @@ class InstanceLock:
             connection.close()
 
 
+class FolderLock:
+    """On the folder itself, so that there is no file to go stale or to be deleted."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._descriptor: int | None = None
+
+    def acquire(self, mode: int = fcntl.LOCK_EX | fcntl.LOCK_NB) -> bool:
+        descriptor = os.open(self._folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, mode)
+        except BlockingIOError:
+            os.close(descriptor)
+            return False
+        self._descriptor = descriptor
+        return True
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+def stages_lock(settings: Settings) -> FolderLock:
+    """Held by the daemon, or by a command that analyses until a daemon starts."""
+    return FolderLock(Store(settings).images)
+
+
 def is_running(settings: Settings, database: Database) -> bool:
     if not database.is_sqlite:  # the daemon may be on another machine
         with database.read() as session:
             return bool(session.scalar(_HOLDER, {"key": INSTANCE_LOCK}))
     if not settings.data_dir.is_dir():
         return False
-    descriptor = _lock(settings.data_dir, fcntl.LOCK_SH)
-    if descriptor is not None:
-        os.close(descriptor)
-    return descriptor is None
-
-
-def _lock(folder: Path, mode: int = fcntl.LOCK_EX) -> int | None:
-    """Locks the folder itself, so that there is no file to go stale or to be deleted."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
+    lock = FolderLock(settings.data_dir)
+    is_free = lock.acquire(fcntl.LOCK_SH | fcntl.LOCK_NB)
+    lock.release()
+    return not is_free

@@ -110,7 +110,7 @@ class Spool:
         if not is_new:  # the file that it replaces may have been promised to someone
             os.fsync(self._file.fileno())
             self._move(path)
-        folder = _SYNCERS.submit(_sync_folder, path.parent)  # two waits for the disk at once
+        folder = _SYNCERS.submit(sync_folder, path.parent)  # two waits for the disk at once
         os.fsync(self._file.fileno())
         folder.result()
 
@@ -128,33 +128,33 @@ class Spool:
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self._images = settings.data_dir / "images"
-        self._outputs = settings.data_dir / "outputs"
-        self._incoming = settings.data_dir / "incoming"
+        self.images = settings.data_dir / "images"
+        self.outputs = settings.data_dir / "outputs"
+        self.incoming = settings.data_dir / "incoming"
         self._reserve = settings.min_free_mb * 2**20
 
     def prepare(self) -> None:
         """Makes every folder now, so that receipt never has to make and sync one."""
-        if self._incoming.exists():
-            if self._incoming.stat().st_uid != os.geteuid():
-                raise Problem(f"{self._incoming.parent} belongs to another user: run this as the service's user")
+        if self.incoming.exists():
+            if self.incoming.stat().st_uid != os.geteuid():
+                raise Problem(f"{self.incoming.parent} belongs to another user: run this as the service's user")
             return
-        for folder in (self._images, self._outputs):
+        for folder in (self.images, self.outputs):
             folder.mkdir(mode=0o700, exist_ok=True)
             for number in range(256):
                 (folder / f"{number:02x}").mkdir(mode=0o700, exist_ok=True)
-            _sync_folder(folder)
-        self._incoming.mkdir(mode=0o700, exist_ok=True)
-        _sync_folder(self._incoming.parent)
+            sync_folder(folder)
+        self.incoming.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(self.incoming.parent)
 
     def image_path(self, sha256: str) -> Path:
-        return self._images / sha256[:2] / f"{sha256}.dcm"
+        return self.images / sha256[:2] / f"{sha256}.dcm"
 
     def output_path(self, file_name: str) -> Path:
-        return self._outputs / file_name[:2] / f"{file_name}.dcm"
+        return self.outputs / file_name[:2] / f"{file_name}.dcm"
 
     def free_bytes(self) -> int:
-        return shutil.disk_usage(self._incoming).free
+        return shutil.disk_usage(self.incoming).free
 
     def has_room(self) -> bool:
         """The reserve is for the database, and for the reports of images that were accepted already."""
@@ -165,7 +165,7 @@ class Store:
             raise DiskFull(f"The disk is nearly full: less than {self._reserve >> 20} MB is free")
 
     def spool(self, meta: bytes = b"", by_daemon: bool = True) -> Spool:
-        return Spool(self._incoming, "daemon-" if by_daemon else "import-", meta)
+        return Spool(self.incoming, "daemon-" if by_daemon else "import-", meta)
 
     def write_output(self, file_name: str, data: bytes) -> None:
         spool = self.spool(data)
@@ -181,22 +181,22 @@ class Store:
             path.unlink(missing_ok=True)
             folders.add(path.parent)
         for folder in folders:
-            _sync_folder(folder)
+            sync_folder(folder)
 
     def files(self) -> Iterator[Path]:
         """Images, outputs, and what is on its way in."""
-        for folder in (*self._images.iterdir(), *self._outputs.iterdir(), self._incoming):
+        for folder in (*self.images.iterdir(), *self.outputs.iterdir(), self.incoming):
             yield from folder.iterdir() if folder.is_dir() else ()
 
     def sweep(self) -> None:
         """Removes what a crash left half written. Only for the lock's holder; an `import` may be at work beside it."""
-        for path in self._incoming.iterdir():
+        for path in self.incoming.iterdir():
             with suppress(FileNotFoundError):
                 if path.name.startswith("daemon-") or time.time() - path.stat().st_mtime > ABANDONED_SECONDS:
                     path.unlink()
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

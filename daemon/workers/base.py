@@ -17,6 +17,10 @@ class WorkFailed(Problem):
     """The task raised, or crashed or hung its worker: it may be the image's fault."""
 
 
+class MachineFault(WorkFailed):
+    """The task met an error of the device or of memory, which may outlast it. The worker is replaced."""
+
+
 class Unavailable(Problem):
     """The worker cannot take work: it is not the image's fault."""
 

@@ -13,8 +13,8 @@ import dask
 from distributed import Client, KilledWorker, Security
 
 from daemon.settings import Settings
-from daemon.workers.base import START_SECONDS, Allocation, T, Unavailable, WorkerPool, WorkFailed
-from daemon.workers.tasks import guarded
+from daemon.workers.base import START_SECONDS, Allocation, MachineFault, T, Unavailable, WorkerPool, WorkFailed
+from daemon.workers.faults import guarded
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +64,10 @@ class ClusterWorker:
                 with suppress(TimeoutError):
                     outcome: T = future.result(0.5)
                     return outcome
+        except MachineFault:
+            self.usable = False
+            self._restart()
+            raise
         except KilledWorker:
             raise WorkFailed("The worker crashed, or left the cluster") from None
         except (CancelledError, OSError):
@@ -73,9 +77,12 @@ class ClusterWorker:
             raise self.gone
         self.usable = False
         self.gone = WorkFailed(f"The worker was stopped after {timeout:g} seconds without an answer")
+        self._restart()
+        raise self.gone
+
+    def _restart(self) -> None:
         with suppress(OSError, ValueError):  # a worker without a nanny cannot be restarted, and is left alone
             self._client.restart_workers([self.name], timeout=ANSWER_SECONDS, raise_for_error=False)
-        raise self.gone
 
 
 class Cluster:
@@ -92,7 +99,7 @@ class Cluster:
 
     def watch(self) -> None:
         try:
-            present = self._census()
+            present = self._list_workers()
         except Exception as error:  # a lost connection shows as any of a dozen exceptions
             self.close()
             raise Unavailable(f"Cannot reach the Dask scheduler at {self._address}") from error
@@ -111,7 +118,7 @@ class Cluster:
             with suppress(OSError):
                 client.close(timeout=2)
 
-    def _census(self) -> dict[str, dict[str, Any]]:
+    def _list_workers(self) -> dict[str, dict[str, Any]]:
         if self._client is None:
             self._client = Client(self._address, security=self._security, timeout=5, set_as_default=False)
         if self._client.status != "running":

@@ -10,13 +10,9 @@ from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from daemon.runtime.cores import CORES_A_WORKER
 from daemon.runtime.logs import start_logging
-from daemon.settings import Settings
-from daemon.workers.base import START_SECONDS, Allocation, T, Unavailable, WorkFailed
-from daemon.workers.tasks import count_gpus, guarded
-
-NVIDIA_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
+from daemon.workers.base import START_SECONDS, Allocation, MachineFault, T, Unavailable, WorkFailed
+from daemon.workers.faults import guarded
 
 
 class WorkerLost(WorkFailed):
@@ -65,6 +61,9 @@ class LocalWorker:
                     raise Unavailable("The daemon is stopping")
                 future = self._pool.submit(guarded, task)
             return future.result(timeout)
+        except MachineFault:  # after one CUDA error, every later call in that process fails
+            self._kill()
+            raise
         except TimeoutError:
             self._kill()
             raise WorkFailed(f"The worker was stopped after {timeout:g} seconds without an answer") from None
@@ -103,16 +102,3 @@ def _die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def find_devices(settings: Settings) -> tuple[str, ...]:
-    if settings.devices or not any(path.exists() for path in NVIDIA_DRIVERS):
-        return settings.devices or ("cpu",)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as probe:  # the daemon itself never loads torch
-        return tuple(f"cuda:{number}" for number in range(probe.submit(count_gpus).result())) or ("cpu",)
-
-
-def plan_allocations(devices: tuple[str, ...], workers: int | None, cores: int) -> list[Allocation]:
-    """One worker for each GPU, and no more threads in all than there are cores."""
-    count = workers or (max(1, cores // CORES_A_WORKER) if devices == ("cpu",) else len(devices))
-    return [Allocation(devices[number % len(devices)], max(1, cores // count)) for number in range(count)]

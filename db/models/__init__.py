@@ -4,6 +4,7 @@ from db.models.archive import Image, Patient, Study
 from db.models.base import Base
 from db.models.fetches import Fetch, Occasion
 from db.models.measures import CURRENT_RESULT, IS_CURRENT, Comparison, Detail, Lesion, StoredResult
+from db.models.operations import BrokenFile, Heartbeat, Verification
 from db.models.review import Decision, WorkItem
 from db.models.trends import EyeHistory, Visit, VisitLesion, VisitPhoto
 from db.models.users import User
@@ -14,6 +15,7 @@ __all__ = [
     "IS_CURRENT",
     "AuditEntry",
     "Base",
+    "BrokenFile",
     "Commitment",
     "Comparison",
     "Decision",
@@ -21,6 +23,7 @@ __all__ = [
     "Detail",
     "EyeHistory",
     "Fetch",
+    "Heartbeat",
     "Image",
     "Lesion",
     "Occasion",
@@ -32,6 +35,7 @@ __all__ = [
     "Study",
     "Task",
     "User",
+    "Verification",
     "Visit",
     "VisitLesion",
     "VisitPhoto",

@@ -67,7 +67,8 @@ class Image(Base):
     origin: Mapped[Origin]
     sender: Mapped[str | None]  # AE title
     wants_report: Mapped[Flag]
-    received_at: Mapped[Stamp]
+    received_at: Mapped[Stamp] = mapped_column(index=True)
+    committed: Mapped[Flag]  # a sender may have deleted its own copy on our word, so this one never expires
     withdrawn: Mapped[Flag]  # it is in no history and on no list
     identity_doubt: Mapped[str | None]  # why it joins no patient until a person settles whose it is
     replaced_by_id: Mapped[int | None]  # this row only keeps a file of that image from before a correction

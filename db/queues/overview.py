@@ -7,12 +7,16 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, literal, select, true
 from sqlalchemy.orm import Session
 
+from db import broken_files
 from db.clock import now
-from db.models import IS_CURRENT, Delivery, Image, Patient, Run, StoredResult, Task
+from db.models import IS_CURRENT, Delivery, Heartbeat, Image, Patient, Run, StoredResult, Task
+from db.queues import destinations
+from db.queues.destinations import Destination
 from db.queues.tasks import KINDS
 from db.terms import Priority, State
 
 MOST_LISTED = 20
+MOST_SILENCE = timedelta(seconds=30)  # between heartbeats
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,9 @@ class Overview:
     reprocessed_last_day: int
     queues: list[Queue]
     stuck: list[Stuck]
-    unmeasured: list[Unmeasured]  # newest first
+    unmeasured: list[Unmeasured]  # newest first, with the latest of each status
+    destinations: list[Destination]
+    broken_files: int  # stored files that were found missing or damaged
 
 
 def overview(session: Session) -> Overview:
@@ -77,7 +83,18 @@ def overview(session: Session) -> Overview:
         queues=queues(session),
         stuck=stuck(session),
         unmeasured=_unmeasured(session),
+        destinations=destinations.summary(session),
+        broken_files=broken_files.count(session),
     )
+
+
+def problems(session: Session) -> list[str]:
+    """What a running daemon says is wrong with it."""
+    heartbeat = session.get(Heartbeat, 1)
+    if heartbeat and now() - heartbeat.at > MOST_SILENCE:
+        seconds = (now() - heartbeat.at).total_seconds()
+        return [f"It has written nothing for {seconds:,.0f} s: the database is locked, full or read-only, or it hangs"]
+    return heartbeat.problems if heartbeat else []
 
 
 def queues(session: Session) -> list[Queue]:
@@ -122,7 +139,13 @@ def _unmeasured(session: Session) -> list[Unmeasured]:
     )
     skipped = about.add_columns(literal("skipped"), Image.skip_reason).where(Image.skip_reason.is_not(None))
     aside = about.add_columns(literal("set aside"), Run.error).join(Run).where(Run.state == State.SET_ASIDE)
-    queries = (results, skipped.order_by(Image.id.desc()), aside.order_by(Run.id.desc()))
+    unreadable = results.where(StoredResult.status == "failed")  # or a run of bad shots would hide them
+    queries = (
+        results.where(StoredResult.status != "failed"),
+        unreadable,
+        skipped.order_by(Image.id.desc()),
+        aside.order_by(Run.id.desc()),
+    )
     rows: list[Any] = [row for query in queries for row in session.execute(query.limit(MOST_LISTED))]
     found = [Unmeasured(*row) for row in rows]
     return sorted(found, key=lambda entry: entry.image_id, reverse=True)

@@ -49,13 +49,13 @@ def fail(
             task.state = State.SET_ASIDE
 
 
-def hasten(session: Session, kind: type[Task]) -> int:
+def hasten(session: Session, kind: type[Task], *conditions: ColumnElement[bool]) -> int:
     """Ends every back-off."""
-    waiting = update(kind).where(kind.state == State.PENDING, kind.failures > 0)
+    waiting = update(kind).where(kind.state == State.PENDING, kind.failures > 0, *conditions)
     return session.connection().execute(waiting.values(due_at=now())).rowcount
 
 
-def revive(session: Session, kind: type[Task]) -> int:
+def revive(session: Session, kind: type[Task], *conditions: ColumnElement[bool]) -> int:
     """Gives what was set aside a new round of tries."""
-    aside = update(kind).where(kind.state == State.SET_ASIDE)
+    aside = update(kind).where(kind.state == State.SET_ASIDE, *conditions)
     return session.connection().execute(aside.values(state=State.PENDING, failures=1, due_at=now())).rowcount

@@ -11,7 +11,7 @@ from daemon.jobs import nightly
 from daemon.settings import Settings, load_settings
 from daemon.settings.peers import Peer
 from daemon.workers.base import Allocation
-from daemon.workers.local import plan_allocations
+from daemon.workers.devices import plan_allocations
 
 ROOT = Path(__file__).parents[2]
 
