@@ -18,7 +18,7 @@ from pydicom.filereader import read_dataset
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from daemon.dicom import limits
-from daemon.dicom.parsing import parse_front, readable, text
+from daemon.dicom.parsing import bounded, parse_front, readable, text
 from daemon.dicom.part10 import read_meta
 from daemon.exceptions import BadFile
 
@@ -77,7 +77,8 @@ def _read(path: Path, syntax: UID) -> tuple[dict[int, Any], bytes | None]:
                 raise BadFile("Its header is too long.")
             return tag == PIXEL_DATA
 
-        header = read_dataset(file, syntax.is_implicit_VR, syntax.is_little_endian, stop_when=stop)
+        with bounded(file, in_values=True) as counted:
+            header = read_dataset(counted, syntax.is_implicit_VR, syntax.is_little_endian, stop_when=stop)
         file.seek(8 if header.original_encoding[0] else 12, SEEK_CUR)  # the pixels' tag and length
         return _values(header), _digest(file, lengths[-1]) if any(lengths) else None
 

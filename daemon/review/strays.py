@@ -13,7 +13,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from daemon.dicom.header import stated_issuer
-from daemon.dicom.parsing import front, parse_front, readable, text
+from daemon.dicom.parsing import bounded, front, parse_front, readable, text
 from daemon.dicom.part10 import read_meta
 from daemon.dicom.times import parse_date
 from daemon.exceptions import BadFile
@@ -79,13 +79,12 @@ def without_rows(session: Session, store: Store, marks: Marks) -> Iterator[Path]
 def _salvage(data: bytes) -> Dataset:
     """The header, or what can be read of it before it breaks."""
     with suppress(BadFile):
-        if "Rows" in (whole := parse_front(data).header):
-            return whole
-        if "PatientID" in whole:
+        if "PatientID" in (whole := parse_front(data).header) or "Rows" in whole:
             return whole
     header, file = Dataset(), BytesIO(data)
     with suppress(BadFile), readable():
         is_implicit = not data[len(read_meta(file)) + 4 :][:2].isupper()
-        for element in data_element_generator(file, is_implicit, True, lambda tag, *_: tag >= _PAST_PATIENT):
-            header[element.tag] = element
+        with bounded(file, in_values=True) as counted:
+            for element in data_element_generator(counted, is_implicit, True, lambda tag, *_: tag >= _PAST_PATIENT):
+                header[element.tag] = element
     return header
