@@ -1,38 +1,19 @@
-"""Lists of patients and of eyes, a page at a time."""
+"""Lists of patients, a page at a time."""
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import date
-from enum import StrEnum
 from itertools import count
 
-from sqlalchemy import ColumnElement, Select, TextClause, and_, case, false, func, or_, select, text, true
-from sqlalchemy.orm import Session, joinedload
+from sqlalchemy import ColumnElement, Select, and_, case, false, func, or_, select, true
+from sqlalchemy.orm import Session
 
 from db.models import EyeHistory, Patient
-from db.models.trends import FLAGGED
 from db.names import AS_WRITTEN, WHOLE_ID, id_key, key, words
-from db.terms import Change
 
 MOST_WORDS = 6
-
-
-class Concern(StrEnum):
-    """Why an eye is on the worklist."""
-
-    NARROWED = "narrowed"
-    SUSPECTED = "suspected"
-    MISMATCH = "mismatch"
-
-
-_CONCERNS: dict[Concern | None, ColumnElement[bool] | TextClause] = {
-    None: text(FLAGGED),
-    Concern.NARROWED: EyeHistory.change == Change.NARROWED,
-    Concern.SUSPECTED: EyeHistory.suspected == true(),
-    Concern.MISMATCH: EyeHistory.mismatch == true(),
-}
 
 
 def patients(session: Session, typed: str, offset: int, limit: int) -> list[Patient]:
@@ -113,19 +94,3 @@ def eyes_by_patient(session: Session, patient_ids: Collection[int]) -> dict[int,
     for eye in session.scalars(query.order_by(EyeHistory.side.desc())):
         found[eye.patient_id].append(eye)
     return found
-
-
-def count_flagged(session: Session, concern: Concern | None, *conditions: ColumnElement[bool]) -> int:
-    return session.scalar(select(func.count()).select_from(EyeHistory).where(_CONCERNS[concern], *conditions)) or 0
-
-
-def worklist(session: Session, concern: Concern | None, offset: int, limit: int) -> Sequence[EyeHistory]:
-    """By last visit, the latest first. Undated eyes are read apart, because the two databases sort them differently."""
-    flagged, dated = select(EyeHistory.id).where(_CONCERNS[concern]), EyeHistory.last_visit_on.is_not(None)
-    latest_first = flagged.order_by(EyeHistory.last_visit_on.desc(), EyeHistory.id.desc())
-    ids = list(session.scalars(latest_first.where(dated).offset(offset).limit(limit)))
-    if len(ids) < limit:
-        rest = 0 if ids else max(0, offset - count_flagged(session, concern, dated))
-        ids += session.scalars(latest_first.where(~dated).offset(rest).limit(limit - len(ids)))
-    eyes = session.scalars(select(EyeHistory).where(EyeHistory.id.in_(ids)).options(joinedload(EyeHistory.patient)))
-    return sorted(eyes, key=lambda eye: ids.index(eye.id))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy import ColumnElement, delete, func, select, tuple_
 from sqlalchemy.orm import Session, joinedload
 
 from db import decisions
@@ -17,6 +17,7 @@ RANKS = {concern: rank for rank, concern in enumerate(Concern)}
 PROMPTS = (Concern.URGENT, Concern.REVIEW)
 """One finding at two levels."""
 
+_ORDER = WorkItem.age, WorkItem.rank, WorkItem.raised_at, WorkItem.id
 _OF_FILING = (Concern.IDENTITY, Concern.NOT_FILED, Concern.RETAKE)
 
 
@@ -42,10 +43,26 @@ class Filter:
 
 def items(session: Session, wanted: Filter, offset: int, limit: int) -> Sequence[WorkItem]:
     """Recent photos before history; then the most urgent; then the longest waiting. Each with its image and patient."""
-    order = WorkItem.age, WorkItem.rank, WorkItem.raised_at, WorkItem.id
-    ids = select(WorkItem.id).where(*wanted.conditions()).order_by(*order).offset(offset).limit(limit)
-    query = select(WorkItem).where(WorkItem.id.in_(ids)).order_by(*order)
+    ids = select(WorkItem.id).where(*wanted.conditions()).order_by(*_ORDER).offset(offset).limit(limit)
+    query = select(WorkItem).where(WorkItem.id.in_(ids)).order_by(*_ORDER)
     return session.scalars(query.options(joinedload(WorkItem.image).joinedload(Image.patient))).all()
+
+
+def following(session: Session, wanted: Filter, item: WorkItem | None) -> WorkItem | None:
+    """Within its own age, so that a day's work ends before the archive's begins. After no item, the first."""
+    query = select(WorkItem).where(*wanted.conditions()).order_by(*_ORDER).limit(1)
+    if item:
+        query = query.where(WorkItem.age == item.age, tuple_(*_ORDER[1:]) > (item.rank, item.raised_at, item.id))
+    return session.scalar(query)
+
+
+def about(session: Session, image: Image, side: str | None) -> Sequence[WorkItem]:
+    """This photo's items, and its eye's."""
+    of_patient = (
+        Filter(patient_id=image.patient_id).conditions() if image.patient_id else [WorkItem.image_id == image.id]
+    )
+    found = session.scalars(select(WorkItem).where(*of_patient).order_by(*_ORDER))
+    return [item for item in found if item.image_id == image.id or (item.of_eye and item.side == side)]
 
 
 def counts(session: Session, wanted: Filter) -> Counter[tuple[Concern, Age]]:

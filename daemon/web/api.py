@@ -8,21 +8,23 @@ from fastapi.security import HTTPBearer
 from daemon.trends.trend import Trend, read_trend
 from daemon.web import listings
 from daemon.web.backend import Offset, RowId, Typed, WithBackend, patient_or_404
-from daemon.web.listings import FlaggedEye, Page, PatientSummary
+from daemon.web.choice import Chosen
+from daemon.web.listings import Page, PatientSummary, WorklistEntry
 from db import search
-from db.search import Concern
 
 Limit = Annotated[int, Query(ge=1, le=200)]
 
 # `Authentication` checks the token; this only tells OpenAPI about it.
-router = APIRouter(prefix="/api", dependencies=[Depends(HTTPBearer(auto_error=False))])
+BEARER = Depends(HTTPBearer(auto_error=False))
+
+router = APIRouter(prefix="/api", dependencies=[BEARER])
 
 
 @router.get("/patients")
 def patients(
     backend: WithBackend, request: Request, q: Typed = "", offset: Offset = 0, limit: Limit = 50
 ) -> Page[PatientSummary]:
-    """Those that match, by name; without `q`, everyone, the newest first."""
+    """Those that match, the closest first; without `q`, everyone, the newest first."""
     return listings.patients(backend, request, q, offset, limit)
 
 
@@ -48,7 +50,7 @@ def trend(backend: WithBackend, request: Request, id: RowId) -> Trend:
 
 @router.get("/worklist")
 def worklist(
-    backend: WithBackend, request: Request, concern: Concern | None = None, offset: Offset = 0, limit: Limit = 50
-) -> Page[FlaggedEye]:
-    """Eyes that narrowed, have suspected retinopathy or did not match their baseline; the latest visit first."""
-    return listings.worklist(backend, request, concern, offset, limit)
+    backend: WithBackend, request: Request, choice: Chosen, offset: Offset = 0, limit: Limit = 50
+) -> Page[WorklistEntry]:
+    """Everything that waits for a person: recent photos before history, then the most urgent, then the oldest."""
+    return listings.waiting(backend, request, choice, offset, limit)

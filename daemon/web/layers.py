@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pipeline.arrays import Points
+from pipeline.comparison import PairedChange, PairTrace, VeinTrace
 from pipeline.results import ANGLE_RADIUS, Result
 from pipeline.terms import Region
 
@@ -24,39 +25,65 @@ class Angle:
 @dataclass(frozen=True)
 class Baseline:
     veins: str
-    matrix: str  # takes the baseline's photo onto this one
-    size: tuple[int, int] | None
+    crossings: str
 
 
 @dataclass
 class Layers:
     lesions: dict[Region, str]
+    landmarks: str = ""  # the disc's x and y, then the fovea's
     veins: str = ""
+    machine: str = ""  # its own veins, disc and fovea, where a reviewer has corrected them
+    followed: str = ""  # the veins behind the change, where they are not the photo's own trace
     models: dict[str, tuple[str, str]] = field(default_factory=dict)  # name and path
     angle: Angle | None = None
     baseline: Baseline | None = None
+    has_baseline_photo: bool = False
 
 
-def layers(result: Result, baseline: tuple[Result, list[list[float]]] | None) -> Layers:
-    """`baseline` comes with the 2×3 transform from its pixels to the result's."""
+def layers(result: Result, machine: Result | None, paired: PairedChange | None) -> Layers:
     regions = result.retinopathy.regions if result.retinopathy else {}
     drawn = Layers({region: _path(each.outlines, closed=True) for region, each in regions.items() if each.count})
-    if arcade := result.arcade:
-        drawn.veins = _path([arcade.superior, arcade.inferior])
-        drawn.models = {key: (MODEL_NAMES.get(key, key), _path([each.curve])) for key, each in arcade.models.items()}
-        if result.openness and result.disc is not None and result.fovea is not None:
+    drawn.veins = _path(_veins(result))
+    if result.disc is not None and result.fovea is not None:
+        drawn.landmarks = " ".join(f"{each:.1f}" for each in (*result.disc, *result.fovea))
+        if (arcade := result.arcade) and result.openness:
             drawn.angle = _angle(result.disc, result.fovea, arcade.superior_crossing, arcade.inferior_crossing)
-    if baseline and (earlier := baseline[0].arcade):
-        matrix = np.array(baseline[1])
-        veins = (vein @ matrix[:, :2].T + matrix[:, 2] for vein in (earlier.superior, earlier.inferior))
-        drawn.baseline = Baseline(_path(veins), " ".join(f"{each:.6f}" for each in matrix.T.flat), baseline[0].size)
+    if arcade := result.arcade:
+        drawn.models = {key: (MODEL_NAMES.get(key, key), _path([each.curve])) for key, each in arcade.models.items()}
+    if machine:
+        axis = (
+            [np.array([machine.disc, machine.fovea])] if machine.disc is not None and machine.fovea is not None else []
+        )
+        drawn.machine = _path([*_veins(machine), *axis])
+    if paired:
+        drawn.has_baseline_photo = paired.mapping is not None
+        if earlier := _traces(paired.baseline_trace):
+            crossings = _path((np.array([each.crossing]) for each in earlier), closed=True)
+            drawn.baseline = Baseline(_path(np.array(each.line) for each in earlier), crossings)
+        if not paired.follows_own_trace:
+            drawn.followed = _path(np.array(each.line) for each in _traces(paired.followed_trace))
     return drawn
+
+
+def _veins(result: Result) -> list[Points]:
+    if result.arcade:
+        return [result.arcade.superior, result.arcade.inferior]
+    return [result.single_vein.line] if result.single_vein else []
+
+
+def _traces(pair: PairTrace | None) -> list[VeinTrace]:
+    return [vein for vein in (pair.superior, pair.inferior) if vein] if pair else []
 
 
 def _angle(disc: Points, fovea: Points, superior: Points, inferior: Points) -> Angle:
     axis = complex(*(fovea - disc))
     start, end = (np.angle(complex(*(crossing - disc)) / axis) for crossing in (superior, inferior))
-    arc = ANGLE_RADIUS * axis * np.exp(1j * np.linspace(start, end, 48))
+    # On a picture that was resized without its aspect, the circle is an ellipse.
+    radii = [np.linalg.norm(superior - disc), ANGLE_RADIUS * abs(axis), np.linalg.norm(inferior - disc)]
+    steps = np.linspace(-1, 1, 48)
+    turns = np.interp(steps, [-1, 0, 1], [start, 0, end])
+    arc = np.interp(steps, [-1, 0, 1], radii) * axis / abs(axis) * np.exp(1j * turns)
     label = 0.42 * axis * np.exp(0.4j * np.angle(complex(*(superior - disc)) / axis))
     return Angle(
         rays=_path([np.array([superior, disc, inferior])]),

@@ -1,16 +1,16 @@
 """Patients and the worklist, as the pages show them and the API returns them."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from typing import Generic, TypeVar
 
 from fastapi import Request
 
 from daemon.trends.trend import slope_interval
 from daemon.web.backend import Backend
-from db import models, search
-from db.search import Concern
-from db.terms import Change
+from db import models, search, worklist
+from db.history import pictures
+from db.terms import Age, Change, Concern
 
 Item = TypeVar("Item")
 
@@ -48,6 +48,9 @@ class EyeSummary:
     slope_interval: tuple[float, float] | None
     suspected: bool | None
     mismatch: bool
+    attention: str | None
+    grade: int | None
+    maculopathy: bool | None
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,22 @@ class PatientSummary(PatientIdentity):
 
 
 @dataclass(frozen=True)
-class FlaggedEye(EyeSummary):
-    eye: str
-    patient: PatientIdentity
+class WorklistEntry(EyeSummary):
+    """With the summary of its eye, which is empty for a photo that is filed under none."""
+
+    eye: str | None
+    patient: PatientIdentity | None
+    id: int
+    concern: Concern
+    ranks_as: Concern  # a photo that cannot be filed may be urgent too
+    reason: str
+    image_id: int
+    has_picture: bool
+    claimed_patient_id: str | None
+    taken_on: date | None
+    raised_at: datetime
+    age: str
+    lapsed: bool
 
 
 def person(patient: models.Patient) -> PatientIdentity:
@@ -70,27 +86,53 @@ def with_eyes(patient: models.Patient, eyes: list[models.EyeHistory]) -> Patient
 
 
 def patients(backend: Backend, request: Request, typed: str, offset: int, limit: int) -> Page[PatientSummary]:
-    typed = "".join(letter if letter.isprintable() else " " for letter in typed).strip()
+    typed = "".join(letter if letter.isprintable() or letter in "\u200c\u200d" else " " for letter in typed).strip()
     with backend.database.read() as session:
         found = search.patients(session, typed, offset, limit + 1)
         eyes = search.eyes_by_patient(session, [patient.id for patient in found])
         listed = _page([with_eyes(patient, eyes[patient.id]) for patient in found], offset, limit)
-    backend.record_list(request, "search" if typed else "list", (patient.id for patient in listed.items))
+    backend.record(request, "search" if typed else "list", *(patient.id for patient in listed.items))
     return listed
 
 
-def worklist(backend: Backend, request: Request, concern: Concern | None, offset: int, limit: int) -> Page[FlaggedEye]:
+def waiting(
+    backend: Backend, request: Request, wanted: worklist.Filter, offset: int, limit: int
+) -> Page[WorklistEntry]:
     with backend.database.read() as session:
-        eyes = search.worklist(session, concern, offset, limit + 1)
-        flagged = [FlaggedEye(**vars(_summary(eye)), eye=eye.side, patient=person(eye.patient)) for eye in eyes]
-    listed = _page(flagged, offset, limit)
-    backend.record_list(request, "worklist", (eye.patient.id for eye in listed.items))
-    return listed
+        items = worklist.items(session, wanted, offset, limit + 1)
+        eyes = search.eyes_by_patient(session, [item.image.patient_id for item in items if item.image.patient_id])
+        pictured = pictures.with_preview(session, [item.image_id for item in items])
+        entries = [_entry(item, eyes.get(item.image.patient_id or 0, []), item.image_id in pictured) for item in items]
+    backend.record(request, "worklist", *(pictures.whose(item.image) for item in items[:limit]))
+    return _page(entries, offset, limit)
+
+
+def _entry(item: models.WorkItem, eyes: list[models.EyeHistory], has_picture: bool) -> WorklistEntry:
+    image = item.image
+    unfiled = models.EyeHistory(visit_count=0, mismatch=False)
+    claimed = None if image.patient else image.claimed_patient
+    return WorklistEntry(
+        **vars(_summary(next((eye for eye in eyes if eye.side == item.side), unfiled))),
+        eye=item.side,
+        patient=image.patient and person(image.patient),
+        id=item.id,
+        concern=item.concern,
+        ranks_as=list(Concern)[item.rank],
+        reason=item.reason,
+        image_id=image.id,
+        has_picture=has_picture,
+        claimed_patient_id=claimed and claimed.identifier,
+        taken_on=item.taken_on,
+        raised_at=item.raised_at,
+        age=Age(item.age).name.lower(),
+        lapsed=item.lapsed,
+    )
 
 
 def _summary(eye: models.EyeHistory) -> EyeSummary:
-    angle = eye.latest_on, eye.latest_angle_deg, eye.change, eye.change_deg, eye.slope_deg_per_year
-    return EyeSummary(eye.visit_count, eye.last_visit_on, *angle, slope_interval(eye), eye.suspected, eye.mismatch)
+    angle = eye.latest_on, eye.latest_angle_deg, eye.change, eye.change_deg, eye.slope_deg_per_year, slope_interval(eye)
+    findings = eye.suspected, eye.mismatch, eye.attention, eye.grade, eye.maculopathy
+    return EyeSummary(eye.visit_count, eye.last_visit_on, *angle, *findings)
 
 
 def _page(one_too_many: list[Item], offset: int, limit: int) -> Page[Item]:

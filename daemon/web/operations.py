@@ -59,15 +59,15 @@ class CountCache:
 @router.get("/operations")
 def operations(backend: WithBackend, request: Request) -> Response:
     count, moment = request.app.state.counts.latest(), now()
-    response = page(
+    is_old = moment - count.at > FRESH
+    return page(
         request,
         "operations.html",
         health=backend.monitor.health(),
         backend=backend,
         zone=backend.settings.time_zone,
         is_night=is_night(backend.settings, moment),
-        is_old=(is_old := moment - count.at > FRESH),
+        is_old=is_old,
+        reload_seconds=2 if is_old else RELOAD_SECONDS,
         **vars(count),
     )
-    response.headers["Refresh"] = str(2 if is_old else RELOAD_SECONDS)
-    return response

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import logging
+import re
 from datetime import date
 from http import HTTPStatus
 from pathlib import Path
@@ -16,14 +17,19 @@ from markupsafe import Markup
 from daemon import measures
 from daemon.runtime.logs import describe
 from daemon.trends import words
+from daemon.web import wording
 from db.errors import DatabaseError
 from db.names import readable
 
 log = logging.getLogger(__name__)
 
+LONGEST_NOTE = 500
+
 _HERE = Path(__file__).parent
-_STYLE = "".join((_HERE / "static" / f"{name}.css").read_text("utf-8") for name in ("frame", "findings", "print"))
-_SCRIPT = (_HERE / "static/site.js").read_text("utf-8")
+_STYLE = "".join(
+    (_HERE / "static" / f"{name}.css").read_text("utf-8") for name in ("frame", "findings", "review", "print")
+)
+_SCRIPT = "".join((_HERE / "static" / f"{name}.js").read_text("utf-8") for name in ("site", "viewer"))
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 
@@ -34,7 +40,7 @@ def _allow(source: str) -> str:
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": f"default-src 'none'; img-src 'self' data:; style-src {_allow(_STYLE)};"
-    f" script-src {_allow(_SCRIPT)}; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    f" script-src {_allow(_SCRIPT)}; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",  # with none at all, a form would not name its origin
     "X-Content-Type-Options": "nosniff",
@@ -58,7 +64,8 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"STYLE": Markup(_STYLE), "SCRIPT": Markup(_SCRIPT), "measures": measures, "words": words}
+_templates.globals |= {"STYLE": Markup(_STYLE), "SCRIPT": Markup(_SCRIPT), "LONGEST_NOTE": LONGEST_NOTE}
+_templates.globals |= {"measures": measures, "wording": wording, "words": words}
 _templates.filters |= {
     "angle": words.angle,
     "counted": _counted,
@@ -67,7 +74,9 @@ _templates.filters |= {
     "name": lambda name: readable(name) or "No name",
     "number": "{:,}".format,
     "percent": words.percent,
+    "person": wording.person,
     "signed": lambda degrees: words.signed(degrees).replace("-", "−"),
+    "waited": wording.waited,
 }
 
 
@@ -78,8 +87,8 @@ def compile_templates() -> None:
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
-    caller = getattr(request.state, "caller", None)
-    return HTMLResponse(_templates.get_template(template).render(caller=caller, **values), status, HEADERS)
+    user = getattr(request.state, "caller", None)
+    return HTMLResponse(_templates.get_template(template).render(user=user, **values), status, HEADERS)
 
 
 def is_for_a_program(request: Request) -> bool:
@@ -89,7 +98,9 @@ def is_for_a_program(request: Request) -> bool:
 def failure(request: Request, status: int, why: str) -> Response:
     if is_for_a_program(request):
         return JSONResponse({"detail": why}, status, HEADERS)
-    return page(request, "failure.html", status, heading=HTTPStatus(status).phrase.capitalize(), why=why)
+    photo = re.search(r"/images/\d+(\?.*)?$", request.headers.get("referer", "")) if request.method == "POST" else None
+    heading = "Nothing was changed" if photo else HTTPStatus(status).phrase.capitalize()
+    return page(request, "failure.html", status, heading=heading, why=why, photo=photo and photo[0])
 
 
 def no_database(request: Request, error: DatabaseError) -> Response:

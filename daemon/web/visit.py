@@ -1,80 +1,89 @@
-"""The page of one image within its visit, and the photos themselves."""
+"""The page of one image within its visit."""
 
 from typing import Any
 
-import simplejpeg
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 from sqlalchemy.orm import Session
 
 from daemon.analysis.rows import to_analysis
 from daemon.trends.trend import read_trend
 from daemon.web import listings
-from daemon.web.backend import RowId, WithBackend
+from daemon.web.backend import Hint, RowId, WithBackend, own_decision, picture_or_404
+from daemon.web.choice import Choice, Chosen
 from daemon.web.layers import layers
 from daemon.web.rendering import page
+from db import decisions, worklist
 from db.history import pictures
 from db.history.pictures import ListedImage
 from db.queues import reports
-
-THUMBNAIL_PIXELS = 240
+from db.roles import Role
+from db.terms import Change
+from pipeline.comparison import PairedChange
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/images/{image_id}")
-def visit(backend: WithBackend, request: Request, image_id: RowId) -> Response:
+def visit(
+    backend: WithBackend, request: Request, image_id: RowId, choice: Chosen, item: Hint = None, done: Hint = None
+) -> Response:
+    may_review = request.state.caller.role.includes(Role.REVIEWER)
     with backend.database.read() as session:
-        shown = pictures.picture(session, image_id)
-        if shown is None:
-            raise HTTPException(404, "There is no such image. It may have been erased.")
+        shown = picture_or_404(session, image_id)
         image = shown.image
         written = reports.last_written(session, image_id)
         response = page(
             request,
             "visit.html",
             shown=shown,
+            image=image,
             person=image.patient and listings.person(image.patient),
             siblings=pictures.of_the_same_visit(session, shown),
             report=pictures.latest_report(session, image_id),
             written=written,
             deliveries=pictures.deliveries(session, written) if written else [],
             zone=backend.settings.time_zone,
+            may_review=may_review,
+            may_trace=False,
+            decisions=decisions.of_image(session, image_id),
+            version=pictures.version(session, shown),
+            done=own_decision(session, request, done),
             **_findings(session, shown),
             **_place_in_history(session, shown),
+            **_place_on_the_worklist(session, shown, choice, item),
         )
-    backend.record(request, f"page of image {image_id}", image.patient_id)
+    backend.record(request, f"page of image {image_id}", pictures.whose(image))
     return response
 
 
 def _findings(session: Session, shown: ListedImage) -> dict[str, Any]:
     if shown.result is None:
-        return {"result": None, "layers": None, "reference": None, "match": None}
+        return dict.fromkeys(("result", "machine", "layers", "reference", "paired"))
     result = to_analysis(shown.result).result
-    reference, match = pictures.registration(session, shown.result) or (None, None)
-    baseline = (to_analysis(reference).result, match.transform) if reference and match and match.transform else None
-    drawn = layers(result, baseline) if shown.has_preview and result.size else None
-    return {"result": result, "layers": drawn, "reference": reference, "match": match}
+    own = None
+    machine = own and to_analysis(own).result
+    reference, comparison = pictures.against_baseline(session, shown.result) or (None, None)
+    paired = comparison and PairedChange.from_json(comparison.paired)
+    drawn = layers(result, machine, paired) if shown.has_preview and result.size else None
+    return {"result": result, "machine": machine, "layers": drawn, "reference": reference, "paired": paired}
 
 
 def _place_in_history(session: Session, shown: ListedImage) -> dict[str, Any]:
-    image = shown.image
-    trend = image.patient and read_trend(session, image.patient)
-    eye = trend.eyes.get(shown.side or "") if trend else None
+    image, baseline = shown.image, None
+    eye = read_trend(session, image.patient).eyes.get(shown.side or "") if image.patient else None
     visits = [None, *(eye.visits if eye else ()), None]
     for earlier, this, later in zip(visits, visits[1:], visits[2:], strict=False):
-        if this and image.study and this.study_uid == image.study.uid:
-            return {"trend": trend, "eye": eye, "earlier": earlier, "visit": this, "later": later}
-    return dict.fromkeys(("trend", "eye", "earlier", "visit", "later"))
+        baseline = this if this and this.change is Change.BASELINE else baseline
+        for part in this.images if this else ():
+            if part.image_id == image.id:
+                return {"earlier": earlier, "visit": this, "later": later, "part": part, "baseline": baseline}
+    return dict.fromkeys(("earlier", "visit", "later", "part", "baseline"))
 
 
-@router.get("/images/{image_id}/photo.jpg")
-def photo(backend: WithBackend, request: Request, image_id: RowId, small: bool = False) -> Response:
-    with backend.database.read() as session:
-        found = pictures.preview(session, image_id)
-    if found is None:
-        raise HTTPException(404, "That image has no picture.")
-    patient_id, jpeg = found
-    backend.record_photo(request, image_id, patient_id)
-    if small:
-        jpeg = simplejpeg.encode_jpeg(simplejpeg.decode_jpeg(jpeg, min_width=THUMBNAIL_PIXELS), 80)
-    return Response(jpeg, media_type="image/jpeg")
+def _place_on_the_worklist(session: Session, shown: ListedImage, choice: Choice, item_id: int | None) -> dict[str, Any]:
+    """The keys act on one item, which stays in hand while the reviewer looks at the eye's other photos."""
+    items = worklist.about(session, shown.image, shown.side)
+    items = sorted(items, key=lambda each: (each.id != item_id, each.image_id != shown.image.id))
+    item = next((each for each in items if each.id == item_id or each.image_id == shown.image.id), None)
+    in_hand = item.id if item else item_id
+    return {"items": items, "item": item, "in_hand": in_hand, "query": choice.address("", item=in_hand)}

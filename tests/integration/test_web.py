@@ -4,6 +4,7 @@ import html
 import re
 from contextlib import closing
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,28 +12,26 @@ import simplejpeg
 from fastapi.testclient import TestClient
 from sqlalchemy import select, text
 
-from daemon.measures import OPENNESS
+from daemon.measures import OPENNESS, VESSEL_MEASURES
 from daemon.runtime.database import open_database
 from daemon.settings import load_settings
+from daemon.trends.trend import read_trend
 from daemon.web import operations
-from daemon.web.layers import layers
-from db.models import Output, Report
+from daemon.web.charts import BOTTOM, charts
+from daemon.web.photos import laid_over
+from db.models import Output, Patient, Report
 from db.queues import deliveries, reports
+from pipeline.comparison import Mapping
 from pipeline.terms import Kind, Status
 from tests.support.histories import add_image, add_photo, add_result
-from tests.support.results import measured_result
-from tests.support.site import BEARER, fill_clinic, image_path, patient_path, site
+from tests.support.site import BEARER, add_shot, fill_clinic, image_path, patient_path, site, words
 from tests.support.waiting import wait_for
+
+DOCS = (Path(__file__).parents[2] / "docs/web.md").read_text()
 
 
 def client_of(settings, database):
     return TestClient(site(load_settings(data_dir=settings.data_dir), database), headers=BEARER)
-
-
-def words(response):
-    assert response.status_code == 200
-    main = re.search("<main>(.*)</main>", response.text, re.DOTALL)[1]
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", main)).split())
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
@@ -66,22 +65,21 @@ def test_pages_of_a_search_put_the_exact_id_first_and_lose_nobody(client, databa
     assert [each["name"] for each in all_pages(client, "/api/patients")] == ["Boyd", "Baker", "Clark", "Young", "Adams"]
 
 
-def test_the_worklist_gives_each_concern_its_eyes(clinic):
+def test_the_worklist_answers_to_the_released_names_and_keys(clinic):
     def listed(**query):
         return [(each["patient"]["patient_id"], each["eye"]) for each in all_pages(clinic, "/api/worklist", **query)]
 
     assert listed(concern="narrowed") == [("P1", "L")]
     assert listed(concern="suspected") == [("P2", "L")]
     assert listed(concern="mismatch") == [("P3", "L")]
-    assert listed() == [("P1", "L"), ("P2", "L"), ("P3", "L")]
-    assert "3 All to review 1 Arcade narrowed" in words(clinic.get("/"))
-    assert "Left 1 Jan 2024 2 visits 140.0° 1 Jan 2023" in words(clinic.get("/?concern=mismatch"))
-
-
-def test_undated_eyes_end_the_worklist(client, database):
-    for patient, day in [("A", None), ("B", "2024-01-01"), ("C", None), ("D", None), ("E", None), ("F", "2025-01-01")]:
-        add_photo(database, patient, day, 120.0)
-    assert "".join(each["patient"]["patient_id"] for each in all_pages(client, "/api/worklist")) == "FBEDCA"
+    assert listed() == listed(concern="", since="") == [("P1", "L"), ("P2", "L"), ("P3", "L")]
+    assert listed(concern=["narrowed", "misfiled"], since="2024-01-01", until="2024-12-31") == [("P3", "L")]
+    assert clinic.get("/api/worklist?concern=odd").status_code == 422
+    (item,) = clinic.get("/api/worklist?concern=mismatch").json()["items"]
+    released = {"visit_count": 2, "last_visit_on": "2024-01-01", "angle_on": "2023-01-01", "angle_deg": 140.0}
+    released |= {"change": "baseline", "suspected": False, "mismatch": True}
+    released |= dict.fromkeys(("change_deg", "slope_deg_per_year", "slope_interval"))
+    assert {key: item[key] for key in released} == released
 
 
 def test_a_patient_has_both_eyes_and_what_is_still_waiting(clinic):
@@ -94,12 +92,26 @@ def test_a_patient_has_both_eyes_and_what_is_still_waiting(clinic):
     assert "Hard exudates 0.121 %" in words(clinic.get(patient_path(clinic.database, "P2")))
 
 
-def test_only_the_narrowed_visit_is_drawn_outside_the_band(clinic):
-    left = clinic.get(patient_path(clinic.database, "P1")).text.partition('id="L"')[2]
-    top, bottom = map(float, re.search(r'class="band" d="M48 ([\d.]+)H530V([\d.]+)', left).groups())
-    heights = [float(y) for y in re.findall(r'class="hit" cx="[\d.]+" cy="([\d.]+)"', left)]
-    assert [top < y < bottom for y in heights] == [True, True, True, False]
-    assert heights[-1] > bottom
+def test_only_the_narrowed_visit_is_drawn_outside_the_band_and_none_without_an_angle_on_the_scale(clinic):
+    with clinic.database.read() as session:
+        chart = charts(read_trend(session, session.get(Patient, 1))).angles["L"]
+    top, *_, bottom = sorted(y for _, y in chart.series[0].band)
+    assert [top < mark.y < bottom for mark in chart.marks] == [True, True, True, False, False]
+    assert bottom < chart.marks[4].y < BOTTOM < chart.marks[3].y
+
+
+def test_a_tile_counts_its_photos_and_opens_the_one_that_raised_the_flag(client, database):
+    add_shot(database, "P1", "2017-01-01", 148.7, 0.02)
+    study = {"study_uid": "1.2"}
+    clear = add_shot(database, "P1", "2024-01-01", 149.3, image=dict(study), quality=1.0)
+    flagged = add_shot(database, "P1", "2024-01-01", 149.4, 0.04, image=dict(study))
+    add_shot(database, "P1", "2024-01-01", 120.0, 0.09, image=dict(study), person=2)
+    page = client.get("/patients/1")
+    assert "3 photos: 1 2 3 Flagged by photo 2" in words(page)
+    assert re.search(r'class="film">\s*<li>\s*<a href="/images/(\d+)"', page.text)[1] == str(flagged)
+    assert "Urgent. Signs of severe retinopathy. Flagged by photo 2." in words(client.get(f"/images/{clear}"))
+    assert re.search(r"Hard exudates [\d.]+ % 1 Jan 2024", words(page)) and "1 Jan 2017 148.7° baseline" in words(page)
+    assert "2.5" not in re.search(r"Hard exudates ([\d.]+)", words(page))[1]  # the stranger's
 
 
 def test_the_export_and_the_api_are_the_commands_trend(clinic):
@@ -114,32 +126,29 @@ def test_the_export_and_the_api_are_the_commands_trend(clinic):
 
 def test_openapi_describes_the_api_and_its_token(clinic):
     described = clinic.get("/openapi.json").json()
-    assert set(described["paths"]) == {
-        "/api/patients",
-        "/api/patients/{id}",
-        "/api/patients/{id}/trend",
-        "/api/worklist",
-    }
+    documented = set(re.findall(r"^\| `(?:GET|POST) (/api/[^?`]+)", DOCS, re.MULTILINE))
+    assert {path for path in described["paths"] if path.startswith("/api/")} >= documented
     assert described["components"]["securitySchemes"]["HTTPBearer"]["scheme"] == "bearer"
     assert "slope_deg_per_year" in described["components"]["schemas"]["EyeTrend"]["properties"]
 
 
 def test_a_visit_defines_every_measure_and_says_why_there_is_none(clinic):
     shown = words(clinic.get(image_path(clinic.database, 121.4)))
-    assert "121.4° Narrowed Baseline, 4 Mar 2021 131.2° From the baseline −9.8°" in shown
-    assert all(measure.definition in shown for measure in OPENNESS)
+    assert "121.4° Narrowed Baseline, 4 Mar 2021 131.2° Change −9.8° Threshold of this comparison ± 4.0°" in shown
+    assert all(measure.definition in shown for measure in (*OPENNESS, *VESSEL_MEASURES))
     assert "Trace of 4 Mar 2021" in shown
     stranger = words(clinic.get(image_path(clinic.database, 112.0)))
-    assert "Not comparable It shows another eye." in stranger and "Trace of" not in stranger
+    assert "Nothing from this photo enters the eye's history" in stranger and "Trace of" not in stranger
     assert "The photo is too dark." in words(clinic.get(image_path(clinic.database, None)))
 
 
-def test_the_baseline_is_carried_onto_the_photo_by_its_transform():
-    result = measured_result((500, 500))
-    drawn = layers(result, (result, [[0, -2, 30], [2, 0, 40]])).baseline
-    x, y = result.disc
-    assert np.allclose([float(each) for each in drawn.veins[1:].split()[:2]], [30 - 2 * y, 40 + 2 * x], atol=0.1)
-    assert [float(each) for each in drawn.matrix.split()] == [0, 2, -2, 0, 30, 40]
+def test_the_baselines_photo_is_laid_over_by_the_mapping():
+    pixels = np.zeros((256, 256, 3), np.uint8)
+    pixels[98:103, 48:53] = 255  # at 100.5, 200.5 of an image twice as large
+    mapping = Mapping.fitted_to(lambda points: points[..., ::-1] * 2 + [30, 40], np.full(2, 256.0), 256)
+    laid = simplejpeg.decode_jpeg(laid_over(simplejpeg.encode_jpeg(pixels), mapping, (512, 512), (1024, 768)))
+    centre = np.argwhere(laid[..., 1] > 128).mean(axis=0)[::-1]
+    assert np.allclose((centre + 0.5) * 1024 / laid.shape[1] - 0.5, [431, 241], atol=3)
 
 
 def test_every_link_leads_somewhere_and_markup_stays_text(clinic):
@@ -151,6 +160,7 @@ def test_every_link_leads_somewhere_and_markup_stays_text(clinic):
         if response.headers["content-type"].startswith("text/html"):
             assert "<img src=x" not in response.text
             links = {html.unescape(each) for each in re.findall(r'(?:href|src)="([^"#][^"]*)"', response.text)}
+            links = {link.partition("?")[0] if link.startswith(("/images/", "/worklist/")) else link for link in links}
             assert all(link.startswith(("/", "data:")) for link in links)
             unseen |= {link for link in links if link.startswith("/")} - seen
     assert len(seen) > 50
@@ -240,5 +250,5 @@ def test_a_large_archive_is_counted_in_the_background(client, database, monkeypa
     add_image(database)
     monkeypatch.setattr(operations, "FRESH", timedelta(0))
     old = client.get("/operations")
-    assert "1 Images waiting" in words(old) and "counting again" in words(old) and old.headers["refresh"] == "2"
+    assert "1 Images waiting" in words(old) and "counting again" in words(old) and 'data-reload="2"' in old.text
     wait_for(lambda: "2 Images waiting" in words(client.get("/operations")))

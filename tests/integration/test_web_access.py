@@ -14,7 +14,7 @@ from daemon.cli import app as command
 from daemon.exceptions import Problem
 from daemon.runtime.database import open_database
 from daemon.settings import load_settings
-from daemon.web import api, operations, pages, visit
+from daemon.web import api, pages, review_api, visit
 from daemon.web.access import SESSION_SECONDS, SHARED, Access
 from daemon.web.server import WebServer
 from db.models import AuditEntry
@@ -24,8 +24,9 @@ from tests.support.histories import add_photo
 from tests.support.site import BEARER, TOKEN, add_user, site
 from tests.support.waiting import free_port
 
-ROUTES = [route.path for module in (pages, visit, operations, api) for route in module.router.routes]
-PATHS = [*(re.sub(r"\{\w+\}", "1", path) for path in ROUTES), "/metrics", "/openapi.json"]
+NO_PATIENT = ("/operations", "/agreement", "/api/agreement", "/metrics", "/openapi.json")
+ROUTES = [route.path for module in (pages, visit, api, review_api) for route in module.router.routes]
+PATHS = [*(re.sub(r"\{\w+\}", "1", path) for path in ROUTES), "/images/1/photo.jpg", *NO_PATIENT]
 
 
 @pytest.fixture
@@ -177,14 +178,14 @@ def test_the_audit_says_who_looked_at_whom_but_not_what_they_typed(visitor, data
         client.get(path, headers=BEARER | {"X-Forwarded-For": "192.0.2.9"})
     assert looks(database) == [
         ("shared token@127.0.0.1", 1, "photo of image 1"),
-        ("shared token@127.0.0.1", None, "search: patients 1"),
+        ("shared token@127.0.0.1", 1, "search"),
         ("shared token@127.0.0.1", 1, "patient page"),
-        ("shared token@127.0.0.1", None, "worklist: patients 1"),
+        ("shared token@127.0.0.1", 1, "worklist"),
     ]
 
 
 def test_each_route_with_patient_data_is_audited(visitor, database):
-    for path in sorted(set(PATHS) - {"/operations", "/metrics", "/openapi.json"}):
+    for path in sorted(set(PATHS) - set(NO_PATIENT)):
         before = len(looks(database))
         visitor().get(path, headers=BEARER)
         assert len(looks(database)) == before + 1, path

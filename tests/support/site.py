@@ -1,5 +1,8 @@
 """The web application without the daemon around it, and a small clinic to show in it."""
 
+import html
+import re
+
 import simplejpeg
 from sqlalchemy import select
 
@@ -11,10 +14,11 @@ from db import users
 from db.models import Image, Patient, StoredResult
 from db.roles import Role
 from pipeline.results import Retinopathy
-from pipeline.terms import Region
-from tests.support.histories import add_image, add_photo
+from pipeline.terms import Attention, Region
+from tests.support.histories import add_image, add_result
 from tests.support.photos import retina
 from tests.support.results import lesions
+from tests.support.standin import compare
 
 TOKEN = "a-token-for-the-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -33,26 +37,46 @@ def site(settings, database):
     store = Store(settings)
     store.prepare()
     (settings.data_dir / TOKEN_FILE).write_text(TOKEN)
-    return create_app(settings, database, Monitor(database, store), "one")
+    return create_app(settings, database, Monitor(database, store), "one", compare)
 
 
 def findings(radius):
-    """Healthy at 0; otherwise with exudates of this share of the width."""
+    """Fields of a result. Healthy at 0; otherwise with exudates of this share of the width, and urgent past 0.03."""
     spots = {
         Region.MICROANEURYSM: [(0.55, 0.6, 0.003), (0.62, 0.33, 0.003)],
         Region.HAEMORRHAGE: [(0.7, 0.62, radius / 2)],
         Region.HARD_EXUDATE: [(0.64, 0.5, radius)],
     }
     regions = {region: lesions((512, 512), each if radius else []) for region, each in spots.items()}
-    return Retinopathy(bool(radius), 0.9 if radius else 0.1, regions)
+    grade = 3 if radius > 0.03 else 2 if radius else 0
+    attention, reason = {
+        0: (Attention.NONE, "No sign of retinopathy."),
+        2: (Attention.REVIEW, "Signs of moderate retinopathy."),
+        3: (Attention.URGENT, "Signs of severe retinopathy."),
+    }[grade]
+    found = Retinopathy(bool(radius), 0.9 if radius else 0.1, regions, grade, False)
+    return {"retinopathy": found, "attention": attention, "attention_reason": reason}
+
+
+def add_shot(database, patient, day, angle, radius=0, name="Simulated^Patient", **more):
+    """With a picture. Returns the image's id."""
+    more |= findings(radius) if angle else {}
+    image_id = add_image(database, patient, day, side=more.get("side", "L"), name=name, **more.pop("image", {}))
+    add_result(database, image_id, angle, preview=PREVIEW, **more)
+    return image_id
+
+
+def words(response):
+    """The text of a page's main part."""
+    main = re.search("<main>(.*)</main>", response.text, re.DOTALL)[1]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", main)).split())
 
 
 def fill_clinic(database):
     """P1's left eye narrows, P2 has retinopathy, P3's last photo is a stranger's, and the rest are well."""
 
     def add(patient, name, day, angle, radius=0, **more):
-        more |= {"retinopathy": findings(radius)} if angle else {}
-        add_photo(database, patient, day, angle, preview=PREVIEW, image={"name": name} | more.pop("image", {}), **more)
+        add_shot(database, patient, day, angle, radius, name, **more)
 
     for year, left, right in [(2021, 131.2, 126.0), (2022, 130.1, 127.3), (2023, 127.9, 125.4), (2025, 121.4, 126.6)]:
         study = {"study_uid": f"1.2.{year}"}
