@@ -7,11 +7,12 @@ from datetime import UTC, datetime, timedelta
 from fastapi import APIRouter, Request, Response
 
 from daemon.jobs.nightly import is_night
+from daemon.runtime.disk import DiskForecast, forecast
 from daemon.web.backend import Backend, WithBackend
 from daemon.web.rendering import page
 from db.clock import now
 from db.queues import throughput
-from db.queues.overview import Overview, overview
+from db.queues.overview import Overview, overview, problems
 
 HOURS = 24
 RELOAD_SECONDS = 30
@@ -27,6 +28,7 @@ class Count:
     state: Overview
     stale: int
     hours: list[tuple[datetime, int]]
+    disk: DiskForecast | None
 
 
 class CountCache:
@@ -52,18 +54,23 @@ class CountCache:
         starts = [hour - back * throughput.HOUR for back in reversed(range(HOURS))]
         with backend.database.read() as session:
             hours = list(zip(starts, throughput.by_hour(session, starts), strict=True))
-            self._last = count = Count(moment, overview(session), throughput.stale(session, backend.fingerprint), hours)
+            stale, disk = throughput.stale(session, backend.fingerprint), forecast(session, backend.settings)
+            self._last = count = Count(moment, overview(session), stale, hours, disk)
         return count
 
 
 @router.get("/operations")
 def operations(backend: WithBackend, request: Request) -> Response:
     count, moment = request.app.state.counts.latest(), now()
+    checks = {name: check() for name, check in list(backend.monitor.checks.items())}
+    with backend.database.read() as session:
+        wrong = dict.fromkeys(filter(None, (*checks.values(), *problems(session))))
     is_old = moment - count.at > FRESH
     return page(
         request,
         "operations.html",
-        health=backend.monitor.health(),
+        checks=checks,
+        problems=list(wrong),
         backend=backend,
         zone=backend.settings.time_zone,
         is_night=is_night(backend.settings, moment),
