@@ -38,8 +38,8 @@ def accept_loss(session: Session) -> int:
     return session.connection().execute(new.values(accepted=True)).rowcount
 
 
-def count(session: Session) -> int:
-    return session.scalar(select(func.count()).where(BrokenFile.accepted == false())) or 0
+def count(session: Session, accepted: bool = False) -> int:
+    return session.scalar(select(func.count()).where(BrokenFile.accepted == accepted)) or 0
 
 
 def summary(session: Session) -> str | None:

@@ -1,5 +1,7 @@
 """Opens the database that the settings name."""
 
+from pathlib import Path
+
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -16,12 +18,11 @@ SQLITE_FILE = "fundusd.sqlite"
 
 def open_database(settings: Settings, create: bool = False) -> Database:
     """With `create`, makes the data folder or checks that it is the database's own, and upgrades the schema."""
-    url = _url(settings)
+    url = database_url(settings)
     place = url.set(query={}) if settings.database_url else settings.data_dir
     absent = f"No fundusd data in {place}: check --data-dir or --config"
     if url.get_backend_name() == "sqlite":
-        file = settings.data_dir / (url.database or SQLITE_FILE)
-        url = url.set(database=str(file))
+        file = Path(str(url.database))
         if not file.exists():
             if not create:
                 raise Problem(absent)
@@ -29,10 +30,7 @@ def open_database(settings: Settings, create: bool = False) -> Database:
                 raise folder.foreign_folder(settings)
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             file.touch(mode=0o600)
-    try:
-        database = Database(url.render_as_string(hide_password=False))
-    except ModuleNotFoundError:
-        raise Problem("PostgreSQL needs its driver: pip install 'fundusd[postgres]'") from None
+    database = connect(url)
     revision, known = database.revision(), migrations.revisions()
     wal.finish(database)
     if revision == known[-1] and not create:
@@ -52,7 +50,14 @@ def open_database(settings: Settings, create: bool = False) -> Database:
     return database
 
 
-def _url(settings: Settings) -> URL:
+def connect(url: URL) -> Database:
+    try:
+        return Database(url.render_as_string(hide_password=False))
+    except ModuleNotFoundError:
+        raise Problem("PostgreSQL needs its driver: pip install 'fundusd[postgres]'") from None
+
+
+def database_url(settings: Settings) -> URL:
     try:
         url = make_url(settings.database_url.get_secret_value() if settings.database_url else "sqlite://")
     except (ArgumentError, ValueError):
@@ -61,4 +66,4 @@ def _url(settings: Settings) -> URL:
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite":
         raise Problem("Wrong setting database_url: only PostgreSQL and SQLite are supported")
-    return url
+    return url.set(database=str(settings.data_dir / (url.database or SQLITE_FILE)))

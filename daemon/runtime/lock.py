@@ -98,6 +98,11 @@ def stages_lock(settings: Settings) -> FolderLock:
     return FolderLock(Store(settings).images)
 
 
+def deletion_lock(settings: Settings) -> FolderLock:
+    """Shared by backups, so that no file is cleared away between their snapshot and their copy."""
+    return FolderLock(Store(settings).outputs)
+
+
 def is_running(settings: Settings, database: Database) -> bool:
     if not database.is_sqlite:  # the daemon may be on another machine
         with database.read() as session:

@@ -138,14 +138,18 @@ class Store:
         if self.incoming.exists():
             if self.incoming.stat().st_uid != os.geteuid():
                 raise Problem(f"{self.incoming.parent} belongs to another user: run this as the service's user")
-            return
+            if all((folder / "ff").is_dir() for folder in (self.images, self.outputs)):
+                return
+        self.make_folders()
+        self.incoming.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(self.incoming.parent)
+
+    def make_folders(self) -> None:
         for folder in (self.images, self.outputs):
             folder.mkdir(mode=0o700, exist_ok=True)
             for number in range(256):
                 (folder / f"{number:02x}").mkdir(mode=0o700, exist_ok=True)
             sync_folder(folder)
-        self.incoming.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(self.incoming.parent)
 
     def image_path(self, sha256: str) -> Path:
         return self.images / sha256[:2] / f"{sha256}.dcm"
