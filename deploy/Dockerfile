@@ -10,7 +10,9 @@ COPY pipeline pipeline
 RUN /opt/fundusd/bin/pip install --no-cache-dir '.[postgres,cluster]'
 
 FROM python:3.11-slim-bookworm
-RUN useradd --system --uid 999 --user-group fundusd && install -d -o fundusd -g fundusd -m 0700 /var/lib/fundusd
+# pg_dump and pg_restore, for `fundusd backup`: version 15, as in compose.yaml. A newer server needs a newer client.
+RUN apt-get update && apt-get install -y --no-install-recommends postgresql-client && rm -rf /var/lib/apt/lists/*
+RUN useradd --system --uid 999 --user-group fundusd && install -d -o fundusd -g fundusd -m 0700 /var/lib/fundusd /backup
 COPY --from=build /opt/fundusd /opt/fundusd
 ENV PATH=/opt/fundusd/bin:$PATH FUNDUSD_DATA_DIR=/var/lib/fundusd HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba
 USER fundusd

@@ -27,6 +27,8 @@ services:
     networks: [front, database]
     volumes:
       - data:/var/lib/fundusd
+      # For `fundusd backup /backup`. Better, a folder on another disk that belongs to user 999.
+      - backup:/backup
     read_only: true
     tmpfs: ["/tmp:exec"]
     cap_drop: [ALL]
@@ -61,5 +63,6 @@ networks:
     internal: true
 
 volumes:
+  backup:
   data:
   database:
