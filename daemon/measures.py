@@ -88,6 +88,8 @@ OPENNESS = (
         3,
     ),
 )
+DISC_FOVEA = Measure("disc_fovea_px", "disc_fovea_px", "Disc to fovea", "px", "D, in the image as it came.", 0)
+AVR = Measure("avr", "avr", "Arteriovenous ratio", "", "The artery equivalent over the vein equivalent.", 3)
 VESSEL_MEASURES = (
     Measure(
         "crae_d",
@@ -98,7 +100,7 @@ VESSEL_MEASURES = (
         4,
     ),
     Measure("crve_d", "crve_d", "Central retinal vein equivalent", "D", "The same, for the six widest venules.", 4),
-    Measure("avr", "avr", "Arteriovenous ratio", "", "The artery equivalent over the vein equivalent.", 3),
+    AVR,
     Measure(
         "density",
         "density",
@@ -155,6 +157,13 @@ LESION_CHANGES = (
     ),
     Measure("gone_count", "gone_count", "Gone", "", "Regions of the previous visit that are no longer there.", 0),
 )
+VISIT_ANGLE = Measure(
+    "visit_angle_deg",
+    "visit_angle_deg",
+    "Arcade angle of the visit",
+    "°",
+    "From all the eye's photos: the baseline's angle, plus the change from it.",
+)
 CHANGE_MEASURES = (
     Measure("previous_deg", "previous_deg", "Previous arcade angle", "°", "At the eye's last comparable visit."),
     Measure(
@@ -191,6 +200,19 @@ ATTENTION_NAMES = {
     Attention.NONE: "No prompt",
 }
 GRADE_NAMES = ("None", "Mild", "Moderate", "Severe", "Proliferative")
+
+REPORTED = (
+    *OPENNESS,
+    DISC_FOVEA,
+    *VESSEL_MEASURES,
+    GRADE,
+    SCORE,
+    *LESION_MEASURES,
+    *LESION_CHANGES,
+    VISIT_ANGLE,
+    *CHANGE_MEASURES,
+)
+
 EYE_NAMES = {Eye.LEFT: "Left eye", Eye.RIGHT: "Right eye"}
 KIND_NAMES = {
     Kind.COLOUR: "Colour photo",

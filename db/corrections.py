@@ -51,7 +51,7 @@ def merge(session: Session, duplicate: Patient, kept: Patient, actor: str) -> in
     for patient in (duplicate, kept):
         eyes.mark_patient_outdated(session, patient.id)
     for study_id in set(filter(None, studies)):
-        reports.reconsider(session, kept.id, study_id)
+        reports.reconsider(session, study_id)
     filing.review_doubts(session, kept.id)
     audit.record(session, actor, Action.MERGE, f"{len(studies)} images to patient {kept.id}", duplicate.id)
     audit.record(session, actor, Action.MERGE, f"{len(studies)} images from patient {duplicate.id}", kept.id)

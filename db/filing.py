@@ -42,9 +42,8 @@ def refile(session: Session, image: Image, is_news: bool = False) -> None:
         for decision in decisions.standing(session, image.id, *ABOUT_THE_EYE):
             decisions.undo(session, decision, audit.ITSELF)
     eyes.image_changed(session, image, before["patient_id"])
-    for patient, study in {(before["patient_id"], before["study_id"]), (image.patient_id, image.study_id)}:
-        if study is not None:
-            reports.reconsider(session, patient, study)
+    if before["study_id"] not in (None, image.study_id):
+        reports.reconsider(session, before["study_id"])
     if before["patient_id"] not in (None, image.patient_id):
         review_doubts(session, before["patient_id"])
 

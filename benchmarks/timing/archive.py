@@ -86,10 +86,10 @@ def _record_clinic(database: Database) -> None:
                 more = {"image": image, "person": person, "preview": preview} | (found or {})
                 add_photo(database, f"P{patient}", day, angle, side=side, **more)
     with database.write() as session:
-        for report_id in session.scalars(select(Report.id)).all():
+        for report_id, revision in session.execute(select(Report.id, Report.revision)).all():
             uids = dict.fromkeys(("file_name", "series_uid", "sop_class_uid", "transfer_syntax_uid"), "1")
             output = Output(kind="sr", sop_instance_uid=f"1.3.{report_id}", **uids)
-            reports.record(session, report_id, [output], ["PACS"], None, None)
+            reports.record(session, report_id, revision, [output], ["PACS"])
         session.flush()
         session.execute(update(Delivery).values(state=State.DONE, finished_at=now()))
         # One in fifty is of the last day: 20,000 of a million, a very busy day.

@@ -15,7 +15,7 @@ from daemon.runtime.logs import start_logging
 from daemon.settings import Settings
 from db.database import Database
 from db.models import Delivery, EyeHistory, Report, Run
-from db.queues import runs
+from db.queues import reports, runs
 from db.queues.tasks import MOST_TRIES
 from db.terms import Priority, State
 
@@ -40,6 +40,9 @@ def work_off(settings: Settings, database: Database) -> None:
                     break
                 if left and not session.scalar(select(_STILL_TRIED)):
                     raise Problem(f"{left:,} images stay queued, because the machine fails: `fundusd status` says how")
+            if not left:
+                with database.write() as session:
+                    reports.hurry(session)
             if is_running(settings, database):
                 stack.close()  # a daemon that has started waits for the stages
                 working = False
@@ -74,5 +77,5 @@ def _has_work_left(session: Session, settings: Settings) -> bool:
     ends = [exists().where(EyeHistory.outdated)]
     if titles := [peer.ae_title for peer in settings.destinations]:
         untried = Delivery.state == State.PENDING, Delivery.failures == 0, Delivery.destination.in_(titles)
-        ends += [exists().where(Report.state == State.PENDING), exists().where(*untried)]
+        ends += [exists().where(Report.state == State.PENDING, Report.deadline.is_(None)), exists().where(*untried)]
     return any(session.scalar(select(end)) for end in ends)

@@ -18,6 +18,8 @@ from daemon.settings.loading import PREFIX
 
 _Found = TypeVar("_Found")
 _PATIENCE_SECONDS = 300
+# Each simulated study is one photo, so there is none to wait for.
+_SETTINGS = 'data_dir = "data"\nmin_free_mb = 50\nnightly = false\nstudy_quiet_seconds = 0\n'
 COMMAND = (sys.executable, "-P", "-m", "daemon")
 
 
@@ -55,7 +57,7 @@ def running_daemon(destination: str, settings: str = "") -> Iterator[Child]:
     """`settings` are further lines of TOML. Leaves nothing behind."""
     with TemporaryDirectory(prefix="fundusd-demo-") as name, Path(name, "log").open("wb") as log:
         folder = Path(name)
-        (folder / "fundusd.toml").write_text(f'data_dir = "data"\nmin_free_mb = 50\nnightly = false\n{settings}')
+        (folder / "fundusd.toml").write_text(f"{_SETTINGS}{settings}")
         with socket.create_server((HOST, 0)) as first, socket.create_server((HOST, 0)) as second:
             port, http_port = first.getsockname()[1], second.getsockname()[1]
         serve = [*COMMAND, "serve", "--port", str(port), "--http-port", str(http_port), "--destination", destination]

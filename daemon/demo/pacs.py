@@ -21,8 +21,9 @@ class Pacs:
         self.stored_at: dict[str, float] = {}  # by SOP Instance UID: when its C-STORE ended
         self._entity = AE(AE_TITLE)
         self._entity.maximum_pdu_size = 0  # no limit
-        for sop_class in (uid.ComprehensiveSRStorage, uid.SecondaryCaptureImageStorage, uid.SegmentationStorage):
+        for sop_class in (uid.ComprehensiveSRStorage, uid.EncapsulatedPDFStorage, uid.SegmentationStorage):
             self._entity.add_supported_context(sop_class, uid.ExplicitVRLittleEndian)
+        self._entity.add_supported_context(uid.SecondaryCaptureImageStorage, uid.JPEGBaseline8Bit)
 
     def __enter__(self) -> Self:
         server = self._entity.start_server((HOST, 0), block=False, evt_handlers=[(evt.EVT_C_STORE, self._store)])

@@ -16,6 +16,8 @@ from daemon.dicom.times import parse_date
 from daemon.exceptions import Problem
 from daemon.reports.reading import content, summary, values
 
+_SUFFIXES = {"OT": "overlay", "DOC": "pdf"}
+
 
 def tour(out: Path | None, stay: bool) -> None:
     print("Simulated visits: one public photo of a left eye, warped. No patient is involved.")
@@ -29,7 +31,7 @@ def tour(out: Path | None, stay: bool) -> None:
         print(daemon.command("trend", PATIENT_ID), end="")
         if out:
             _save(pacs, out)
-            print(f"\nThe photos, the reports and the overlays are in {out}.")
+            print(f"\nThe photos, the reports, the PDFs and the overlays are in {out}.")
         _fill_site(pacs, daemon)
         _offer_site(daemon, stay)
 
@@ -40,7 +42,7 @@ def _visit(pacs: Pacs, daemon: Child, photo: Dataset, narrowing: int) -> Dataset
     angle = values(report).get(measures.ANGLE.name)
     if angle is None:
         raise Problem(f"The demo's photo got no angle: {summary(report)[0]}")
-    daemon.wait_for(lambda: pacs.find(photo, uid.SecondaryCaptureImageStorage), "an overlay")
+    daemon.wait_for(lambda: pacs.find(photo, uid.EncapsulatedPDFStorage), "a PDF")
     day = parse_date(str(photo.StudyDate))
     print(f"  {day}  pushed, narrowed by {narrowing:2}°  ->  report: {angle:g}°", flush=True)
     return report
@@ -51,7 +53,7 @@ def _print_report(report: Dataset) -> None:
         print(f"  {sentence}")
     print()
     for name, group in content(report, "CONTAINER"):
-        if name == "Measurement Group" and (numbers := values(group)):
+        if name == "Measurement Group" and any((numbers := values(group)).values()):
             first = ", ".join(f"{measure.lower()} {value:g}" for measure, value in list(numbers.items())[:2])
             more = f", and {len(numbers) - 2} more" if len(numbers) > 2 else ""
             print(f"  {group.ContentSequence[0].TextValue}: {first}{more}")
@@ -59,10 +61,12 @@ def _print_report(report: Dataset) -> None:
 
 def _save(pacs: Pacs, out: Path) -> None:
     for each in list(pacs.stored):
-        stem = f"{each.StudyDate}.{'overlay' if each.Modality == 'OT' else each.Modality.lower()}"
+        stem = f"{each.StudyDate}.{_SUFFIXES.get(each.Modality, each.Modality.lower())}"
         each.save_as(out / f"{stem}.dcm", enforce_file_format=True)
         if each.SOPClassUID == uid.SecondaryCaptureImageStorage:
             Image.fromarray(each.pixel_array).save(out / f"{stem}.png")
+        if each.SOPClassUID == uid.EncapsulatedPDFStorage:
+            (out / f"{each.StudyDate}.pdf").write_bytes(each.EncapsulatedDocument[: each.EncapsulatedDocumentLength])
 
 
 def _fill_site(pacs: Pacs, daemon: Child) -> None:

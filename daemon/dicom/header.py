@@ -7,7 +7,7 @@ from pathlib import Path
 from pydicom import uid
 from pydicom.dataset import Dataset
 
-from daemon.dicom.parsing import DicomFile, code_values, front, items, parse_front, readable, text
+from daemon.dicom.parsing import DicomFile, code_values, items, parse_front, readable, text
 from daemon.dicom.times import acquisition_time, parse_date
 from pipeline.terms import Eye
 
@@ -86,14 +86,6 @@ def read_header(source: bytes | Path, zone: tzinfo) -> Header:
             own_output=_is_ours(header),
             skip_reason=skip_reason(file),
         )
-
-
-def without_pixels(source: bytes | Path) -> bytes:
-    """The front of a file, which is all that a report needs of it."""
-    data = front(source)
-    rest = parse_front(data).rest
-    parsed = bytes(rest.obj)
-    return parsed[: len(parsed) - len(rest)] if data.startswith(parsed) else data  # a deflated file cannot be cut
 
 
 def sop_class(file: DicomFile) -> uid.UID:

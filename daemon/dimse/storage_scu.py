@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from pydicom.dataset import Dataset
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import build_context
 from pynetdicom.association import Association
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from daemon.dicom.sending import Channel, ClassRefused, Encodings, ObjectRefused
 from daemon.dimse.association import NothingAccepted, associate
+from daemon.reports.compression import decompressed
 from daemon.settings import Settings
 from daemon.settings.peers import Peer
 
@@ -21,7 +22,8 @@ DUPLICATE = 0x0111
 @contextmanager
 def open_channel(settings: Settings, peer: Peer, wanted: Encodings) -> Iterator[Channel]:
     # A context for each syntax: given the choice, many peers pick implicit VR, and converting an SR is slow.
-    contexts = [build_context(kind, each) for kind, own in wanted for each in (own, ImplicitVRLittleEndian)]
+    offers = ((kind, each) for kind, own in wanted for each in (own, ExplicitVRLittleEndian, ImplicitVRLittleEndian))
+    contexts = [build_context(*offer) for offer in dict.fromkeys(offers)]
     with ExitStack() as stack:
         try:
             association = stack.enter_context(associate(settings, peer, contexts))
@@ -42,8 +44,12 @@ class StoreChannel:
 
     def send(self, dataset: Dataset) -> None:
         association, sop_class = self._association, dataset.SOPClassUID
-        if association is None or sop_class not in {each.abstract_syntax for each in association.accepted_contexts}:
+        contexts = association.accepted_contexts if association else []
+        syntaxes = [each.transfer_syntax[0] for each in contexts if each.abstract_syntax == sop_class]
+        if association is None or not syntaxes:
             raise ClassRefused(f"It does not accept {sop_class.name}")
+        if dataset.file_meta.TransferSyntaxUID not in syntaxes:
+            dataset = decompressed(dataset)
         answer = association.send_c_store(dataset)
         if "Status" not in answer:
             association.abort()

@@ -139,7 +139,7 @@ class Deliverer:
         else:
             context.monitor.delivered.labels(title).inc()
             level = logging.INFO if delivery.kind == ReportKind.SR else logging.DEBUG
-            log.log(level, "Image %d: %s delivered to %s", delivery.image_id, delivery.kind, title)
+            log.log(level, "Study %d: %s delivered to %s", delivery.study_id, delivery.kind, title)
             return partial(deliveries.delivered, delivery=delivery, destination=title, actor=context.settings.ae_title)
         self._note_failure(error)
         return partial(deliveries.refused, delivery=delivery, error=error, for_good=for_good)

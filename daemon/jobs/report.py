@@ -1,103 +1,97 @@
-"""Has workers write each result's DICOM objects, and queues them for delivery."""
+"""Has workers write a study's DICOM objects, and queues them for delivery."""
 
+import hashlib
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
 from sqlalchemy.orm import Session
 
-from daemon.analysis.result import Analysis
-from daemon.analysis.rows import to_analysis
-from daemon.jobs.compare import comparison_for, reference_to
 from daemon.jobs.dispatcher import Dispatcher
-from daemon.reports.objects import ChangeStatement, EncodedObject, Reference, ReportKind
+from daemon.reports.objects import EncodedObject, Order, ReportKind
+from daemon.reports.study import read_parts
+from daemon.reports.versions import orders
 from daemon.workers.base import Unavailable, Worker
 from daemon.workers.tasks import write_reports
 from db import models
-from db.queues import reports, tasks
-from db.terms import Change
+from db.queues import reports
 
 
 @dataclass(frozen=True)
 class Draft:
-    """What a report is to say."""
+    """What is to be written, as of one moment."""
 
-    image_id: int
-    sha256: str
-    fingerprint: str
-    analysis: Analysis
-    comparison: ChangeStatement | None
-    change: Change | None
-    predecessor_id: int | None = None
-    predecessor: Reference | None = None
+    report_id: int
+    revision: int
+    file_stem: str
+    orders: list[Order]
 
 
 class ReportDispatcher(Dispatcher[int]):
     stage = "report"
 
+    @property
+    def _quiet(self) -> timedelta:
+        return timedelta(seconds=self.context.settings.study_quiet_seconds)
+
     def claim(self, session: Session, worker: Worker, in_flight: Collection[int]) -> tuple[list[int], int] | None:
-        report = reports.next_ready(session, in_flight)
+        report = reports.next_ready(session, in_flight, self._quiet)
         return ([report.id], report.id) if report else None
 
     def perform(self, worker: Worker, claim: int) -> Callable[[], None]:
-        context = self.context
-        with context.database.read() as session:
-            draft = self._draft(session, claim)
-        if draft is None:
-            return partial(self._pass_over, claim)
-        kinds = [ReportKind(kind) for kind in context.settings.outputs]
-        arguments = draft.analysis, draft.fingerprint, draft.comparison, draft.predecessor, kinds
-        with context.monitor.seconds.labels("report").time():
-            task = partial(write_reports, context.store.image_path(draft.sha256), *arguments)
-            written = worker.run(task, context.settings.analysis_timeout_seconds)
-        return partial(self._record, claim, draft, written)
+        settings = self.context.settings
+        with self.context.database.read() as session:
+            report = reports.if_ready(session, claim, self._quiet)  # a verdict may have gone out of date meanwhile
+            if report is None:
+                return lambda: None
+            draft = self._draft(session, report)
+        written = []
+        for order in draft.orders:
+            with self.context.monitor.seconds.labels("report").time():
+                task = partial(write_reports, order, settings.time_zone)
+                written += [(order, each) for each in worker.run(task, settings.analysis_timeout_seconds)]
+        return partial(self._record, draft, written)
 
-    def _pass_over(self, report_id: int) -> None:
-        with self.context.database.write() as session:
-            tasks.finish(session, models.Report, report_id)
+    def _draft(self, session: Session, report: models.Report) -> Draft:
+        kinds = [ReportKind(kind) for kind in self.context.settings.outputs]
+        photo = report.result and report.result.image_id
+        parts = read_parts(session, self.context.store, report.study_id, photo)
+        due = [order for part in parts for order in orders(part, kinds, report.queued_at, first_pictures=bool(photo))]
+        stem = f"{hashlib.sha256(report.study.uid.encode()).hexdigest()}-{report.id}"
+        return Draft(report.id, report.revision, stem, due)
 
-    def _draft(self, session: Session, report_id: int) -> Draft | None:
-        """None where there is nothing new to say."""
-        report = session.get(models.Report, report_id)
-        if report is None or report.result.superseded_at:
-            return None
-        result, image = report.result, report.result.image
-        comparison = comparison_for(session, result, self.context.toolkit.compare)
-        change = Change(comparison.change) if comparison else None
-        last = reports.last_written(session, image.id)
-        if last and not reports.differs_materially(last, result, change):
-            return None
-        draft = Draft(image.id, image.sha256, result.fingerprint, to_analysis(result), comparison, change)
-        if last is None:
-            return draft
-        sr = next(output for output in last.outputs if output.kind == ReportKind.SR)
-        predecessor = Reference(reference_to(image).study_uid, sr.series_uid, sr.sop_class_uid, sr.sop_instance_uid)
-        return replace(draft, predecessor_id=last.id, predecessor=predecessor)
-
-    def _keep(self, file_name: str, report: EncodedObject) -> models.Output:
+    def _keep(self, file_name: str, order: Order, written: EncodedObject) -> models.Output:
         try:
-            self.context.store.write_output(file_name, report.data)
+            self.context.store.write_output(file_name, written.data)
         except OSError as error:
             raise Unavailable(f"Cannot store a report: {error.strerror}") from error
         return models.Output(
-            kind=report.kind.value,
+            kind=written.kind.value,
             file_name=file_name,
-            series_uid=str(report.reference.series_uid),
-            sop_class_uid=str(report.reference.sop_class_uid),
-            sop_instance_uid=str(report.reference.sop_instance_uid),
-            transfer_syntax_uid=str(report.transfer_syntax_uid),
+            series_uid=written.reference.series_uid,
+            sop_class_uid=written.reference.sop_class_uid,
+            sop_instance_uid=written.reference.sop_instance_uid,
+            transfer_syntax_uid=written.transfer_syntax_uid,
+            patient_id=order.patient_id,
+            version=order.version.number,
+            statement=order.statement,
         )
 
-    def _record(self, report_id: int, draft: Draft, written: list[EncodedObject]) -> None:
-        # The names repeat if a crash comes before the commit, so no file is left without a row.
-        outputs = [self._keep(f"{draft.sha256}-{report_id}-{each.kind}", each) for each in written]
+    def _discard(self, draft: Draft) -> None:
+        pattern = self.context.store.output_path(f"{draft.file_stem}-*")
+        for path in pattern.parent.glob(pattern.name):
+            path.unlink(missing_ok=True)
+
+    def _record(self, draft: Draft, written: list[tuple[Order, EncodedObject]]) -> None:
+        self._discard(draft)  # what a crash before the commit left
+        outputs = [
+            self._keep(f"{draft.file_stem}-{number}-{each.kind}", order, each)
+            for number, (order, each) in enumerate(written, 1)
+        ]
         destinations = [peer.ae_title for peer in self.context.settings.destinations]
         with self.context.database.write() as session:
-            last = reports.last_written(session, draft.image_id)
-            overtaken = (last and last.id) != draft.predecessor_id  # it is then drafted again
-            if overtaken or not reports.record(
-                session, report_id, outputs, destinations, draft.change, draft.predecessor_id
-            ):
-                for output in outputs:
-                    self.context.store.output_path(output.file_name).unlink(missing_ok=True)
+            if not reports.record(session, draft.report_id, draft.revision, outputs, destinations):
+                self._discard(draft)
+        self.wake()  # a study's report waits for its photos' pictures
         self.wake_next()

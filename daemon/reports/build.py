@@ -1,91 +1,134 @@
-"""Decides which objects a result gets, and encodes them."""
+"""Builds and encodes the objects of one order."""
 
-from collections.abc import Collection
+from datetime import UTC, datetime, tzinfo
 
 import numpy as np
 from pydicom import uid
-from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.dataset import Dataset
 
 from daemon.analysis.decoding.files import preview
 from daemon.analysis.result import Analysis
-from daemon.dicom.header import skip_reason
-from daemon.dicom.parsing import DicomFile, encode, parse_front, readable
-from daemon.exceptions import BadFile
-from daemon.reports.images import secondary_capture, segmentation
-from daemon.reports.objects import ChangeStatement, EncodedObject, Reference, ReportKind
-from daemon.reports.overlay import render_overlay
-from daemon.reports.source import Source
+from daemon.dicom.parsing import encode
+from daemon.reports import codes, wording
+from daemon.reports.addressees import load_header
+from daemon.reports.compression import set_compressed_pixels
+from daemon.reports.instance import address, new_instance, pointer, stamp
+from daemon.reports.objects import (
+    Addressee,
+    EncodedObject,
+    Order,
+    Reference,
+    ReportedPhoto,
+    ReportKind,
+    StudyReport,
+    Version,
+)
+from daemon.reports.overlay import render_notice, render_overlay
+from daemon.reports.pdf import render_pdf
+from daemon.reports.segmentation import segmentation
 from daemon.reports.sr import structured_report
 from pipeline.results import Lesions, Result, Retinopathy
-from pipeline.terms import Kind, Region, Status
+from pipeline.terms import Region, Status
+
+_MOST_VERSIONS = 100
 
 
-def build_reports(
-    source: bytes,
-    analysis: Analysis,
-    fingerprint: str,
-    comparison: ChangeStatement | None = None,
-    predecessor: Reference | None = None,
-    kinds: Collection[ReportKind] = tuple(ReportKind),
-) -> list[EncodedObject]:
-    """The objects that apply, the SR first, under new UIDs. `source` need not reach as far as its pixels.
-
-    What is no picture of a retina gets none, unless there is a `predecessor` SR to correct; nor does a file that
-    names no study.
-    """
-    try:
-        with readable():
-            file = parse_front(source)
-            image = Source.of(file, analysis.frame, fingerprint)
-            if skip_reason(file) or not (predecessor or _is_reported(image, analysis.result)):
-                return []
-    except BadFile:
-        return []
-    return _build(image, analysis, comparison if analysis.result.openness else None, predecessor, kinds)
+def build_objects(order: Order, zone: tzinfo) -> list[EncodedObject]:
+    """Those of its kinds that apply, under new UIDs."""
+    header = load_header(order.report.header_file)
+    encoded = []
+    for kind in order.kinds:
+        if (dataset := _build(kind, order.report, order.version, zone)) is None:
+            continue
+        address(dataset, order.report, header)
+        own_series = kind is ReportKind.SEGMENTATION
+        stamp(dataset, None if own_series else order.version.series_began_at, header, zone)
+        uids = (dataset.StudyInstanceUID, dataset.SeriesInstanceUID, dataset.SOPClassUID, dataset.SOPInstanceUID)
+        syntax = str(dataset.file_meta.TransferSyntaxUID)
+        encoded.append(EncodedObject(kind, Reference(*map(str, uids)), syntax, encode(dataset)))
+    return encoded
 
 
 def warm_up() -> None:
-    """highdicom loads its tables on first use, which would delay the first patient's report by half a second."""
-    header = Dataset()
-    header.SOPClassUID = uid.SecondaryCaptureImageStorage
-    header.StudyInstanceUID = header.SOPInstanceUID = uid.generate_uid(None)
-    file = DicomFile(header, FileMetaDataset(), uid.ExplicitVRLittleEndian, memoryview(b""))
+    """highdicom loads its tables and Typst its fonts on first use, which would delay the first patient's report."""
     dot = Lesions((np.zeros((1, 2), np.int32),), 1, 1, 1 / 64)
     result = Result(Status.MEASURED, size=(8, 8), retinopathy=Retinopathy(None, None, {Region.FAZ: dot}))
     analysis = Analysis(result, preview(np.zeros((8, 8, 3), np.uint8)))
-    _build(Source.of(file, None, "0"), analysis, None, None, tuple(ReportKind))
+    photo = ReportedPhoto(0, 1, Reference("1.2", "1.3", uid.SecondaryCaptureImageStorage, "1.4"), None, "0", analysis)
+    report = StudyReport("1.2", "", Addressee(), None, photos=[photo])
+    build_objects(Order(tuple(ReportKind), report, Version(1, "", datetime.now(UTC))), UTC)
 
 
-def _is_reported(source: Source, result: Result) -> bool:
-    if not (source.reference.study_uid and source.reference.sop_instance_uid):
-        return False
-    if result.status is Status.UNSUPPORTED:  # an infrared retina is told why it has no angle; a stray picture is not
-        mode = source.stated_mode
-        return source.is_of_retina and mode is not None and mode.kind is Kind.OTHER
-    return result.status is not Status.FAILED or source.is_of_retina
+def _build(kind: ReportKind, report: StudyReport, version: Version, zone: tzinfo) -> Dataset | None:
+    if kind is ReportKind.SR:
+        return structured_report(report, version, zone)
+    if kind is ReportKind.PDF:
+        return _encapsulated_pdf(report, version, zone)
+    if kind is ReportKind.OVERLAY:
+        return _overlay(report, version)
+    for photo in report.photos:
+        if found := wording.found_regions(photo.analysis.result):
+            return segmentation(photo, found, load_header(photo.file), version)
+    return None
 
 
-def _build(
-    source: Source,
-    analysis: Analysis,
-    comparison: ChangeStatement | None,
-    predecessor: Reference | None,
-    kinds: Collection[ReportKind],
-) -> list[EncodedObject]:
-    result = analysis.result
-    regions = result.retinopathy.regions if result.retinopathy else {}
-    found = {region: lesions for region, lesions in regions.items() if lesions.area_px}
-    objects = {}
-    if ReportKind.SR in kinds:
-        objects[ReportKind.SR] = structured_report(source, analysis, comparison, predecessor)
-    if ReportKind.OVERLAY in kinds and analysis.preview and result.status in (Status.MEASURED, Status.UNGRADABLE):
-        objects[ReportKind.OVERLAY] = secondary_capture(source, result, render_overlay(analysis, comparison))
-    if ReportKind.SEGMENTATION in kinds and found:
-        objects[ReportKind.SEGMENTATION] = segmentation(source, result, found)
-    return [_encode(source, kind, dataset) for kind, dataset in objects.items()]
+def _encapsulated_pdf(report: StudyReport, version: Version, zone: tzinfo) -> Dataset:
+    pdf = render_pdf(report, version, zone)
+    document = new_instance(
+        ReportKind.PDF,
+        version,
+        SOPClassUID=uid.EncapsulatedPDFStorage,
+        Modality="DOC",
+        SeriesDescription=wording.versioned("fundusd summary (PDF)", version),
+        InstanceNumber=version.number,
+        ConversionType="WSD",
+        AcquisitionDateTime="",
+        BurnedInAnnotation="YES",
+        DocumentTitle=wording.versioned(wording.TITLE, version),
+        ConceptNameCodeSequence=codes.sequence(codes.PLAIN_REPORT),
+        VerificationFlag="VERIFIED" if wording.verifiers(report) else "UNVERIFIED",
+        MIMETypeOfEncapsulatedDocument="application/pdf",
+        EncapsulatedDocument=pdf + bytes(len(pdf) % 2),
+        EncapsulatedDocumentLength=len(pdf),
+    )
+    if report.photos:
+        document.SourceInstanceSequence = [pointer(photo.reference) for photo in report.photos]
+    return document
 
 
-def _encode(source: Source, kind: ReportKind, dataset: Dataset) -> EncodedObject:
-    source.adopt(dataset)
-    uids = (dataset.StudyInstanceUID, dataset.SeriesInstanceUID, dataset.SOPClassUID, dataset.SOPInstanceUID)
-    return EncodedObject(kind, Reference(*map(str, uids)), str(dataset.file_meta.TransferSyntaxUID), encode(dataset))
+def _overlay(report: StudyReport, version: Version) -> Dataset:
+    """A Secondary Capture. All of a study's share one series, in which a photo's versions stand together."""
+    [subject] = [*report.photos, *report.removed]
+    news = [sentence] if (sentence := wording.replaces(version, "overlay of this photo") or version.reason) else []
+    image = new_instance(
+        ReportKind.OVERLAY,
+        version,
+        SOPClassUID=uid.SecondaryCaptureImageStorage,
+        Modality="OT",
+        SeriesDescription="fundusd overlays",
+        InstanceNumber=subject.number * _MOST_VERSIONS + version.number,
+        ImageType=["DERIVED", "SECONDARY"],
+        ConversionType="WSD",
+        BurnedInAnnotation="NO",  # it carries numbers, but nothing that identifies the patient
+        PatientOrientation="",
+    )
+    name = f"Photo {subject.number}, withdrawn"
+    if isinstance(subject, ReportedPhoto):
+        name, analysis = wording.photo_title(subject), subject.analysis
+        if subject.is_drawn:
+            pixels = render_overlay(analysis, subject, news)
+        else:
+            pixels = render_notice("Not measured", [f"{name}.", analysis.result.reason or "", *news])
+        origin = pointer(subject.reference, analysis.frame)
+        origin.PurposeOfReferenceCodeSequence = codes.sequence(codes.OVERLAY_SOURCE)
+        origin.SpatialLocationsPreserved = "NO"
+        image.SourceImageSequence = [origin]
+        if subject.side:
+            image.ImageLaterality = subject.side
+    else:
+        pixels = render_notice("Withdrawn", [wording.removal(subject), *news])
+    if "ImageLaterality" not in image:
+        image.Laterality = ""
+    image.ImageComments = image.DerivationDescription = wording.versioned(name, version)
+    set_compressed_pixels(image, pixels)
+    return image

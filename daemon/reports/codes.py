@@ -1,18 +1,31 @@
 """The coded concepts in our reports. Private codes stand where no standard one exists."""
 
-from highdicom.coding_schemes import CodingSchemeIdentificationItem
+from functools import cache
+
+from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 
+from daemon.dicom.parsing import dataset_of
 from daemon.measures import PRIVATE_SCHEME, REGION_NAMES, Measure
-from pipeline.terms import Eye, Region
+from pipeline.terms import Eye, Region, Vein
 
 
 def private(value: str, meaning: str) -> Code:
     return Code(value, PRIVATE_SCHEME, meaning)
 
 
-def schemes() -> list[CodingSchemeIdentificationItem]:
-    return [CodingSchemeIdentificationItem(PRIVATE_SCHEME, name="fundusd measures and findings")]
+def schemes() -> list[Dataset]:
+    return [dataset_of(CodingSchemeDesignator=PRIVATE_SCHEME, CodingSchemeName="fundusd measures and findings")]
+
+
+@cache
+def _item(value: str, scheme: str, meaning: str) -> Dataset:
+    return dataset_of(CodeValue=value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)
+
+
+def sequence(code: Code) -> list[Dataset]:
+    """Its item is shared between reports: never change it."""
+    return [_item(str(code.value), code.scheme_designator, code.meaning)]
 
 
 def of_measure(measure: Measure) -> Code:
@@ -34,8 +47,10 @@ EYE = Code("81745001", "SCT", "Eye")
 SIDES = {Eye.LEFT: Code("7771000", "SCT", "Left"), Eye.RIGHT: Code("24028007", "SCT", "Right")}
 DISC = Code("81016008", "SCT", "Optic nerve head")
 FOVEA = Code("67046006", "SCT", "Fovea centralis")
-SUPERIOR_VEIN = Code("39078001", "SCT", "Superior retinal temporal vein")
-INFERIOR_VEIN = Code("84228009", "SCT", "Inferior retinal temporal vein")
+VEINS = {
+    Vein.SUPERIOR: Code("39078001", "SCT", "Superior retinal temporal vein"),
+    Vein.INFERIOR: Code("84228009", "SCT", "Inferior retinal temporal vein"),
+}
 ARCADE = private("arcade", "Major temporal arcade")
 ANATOMY = Code("91723000", "SCT", "Anatomical Structure")
 ABNORMALITY = Code("49755003", "SCT", "Morphologically Abnormal Structure")
@@ -46,11 +61,30 @@ REGIONS = {
     Region.FAZ: Code("399860009", "SCT", "Foveal avascular zone"),
 }
 
+MEASUREMENT_REPORT = Code("126000", "DCM", "Imaging Measurement Report")
+PLAIN_REPORT = Code("18748-4", "LN", "Diagnostic Imaging Report")
+LANGUAGE = Code("121049", "DCM", "Language of Content Item and Descendants")
+ENGLISH = Code("en", "RFC5646", "English")
+OBSERVER_TYPE = Code("121005", "DCM", "Observer Type")
+DEVICE_UID = Code("121012", "DCM", "Device Observer UID")
+DEVICE_NAME = Code("121013", "DCM", "Device Observer Name")
+PROCEDURE_REPORTED = Code("121058", "DCM", "Procedure reported")
+SUMMARY = Code("121111", "DCM", "Summary")
+MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
+ALGORITHM_NAME = Code("111001", "DCM", "Algorithm Name")
+ALGORITHM_VERSION = Code("111003", "DCM", "Algorithm Version")
+MEASUREMENT_GROUP = Code("125007", "DCM", "Measurement Group")
+TRACKING_ID = Code("112039", "DCM", "Tracking Identifier")
+TRACKING_UID = Code("112040", "DCM", "Tracking Unique Identifier")
+FINDING = Code("121071", "DCM", "Finding")
+FINDING_SITE = Code("363698007", "SCT", "Finding Site")
+LATERALITY = Code("272741003", "SCT", "Laterality")
+IMAGE_REGION = Code("111030", "DCM", "Image Region")
+SOURCE = Code("260753009", "SCT", "Source")
+
 ANGLE = Code("110859", "DCM", "Angle")
 PROCEDURE = Code("363679005", "SCT", "Imaging procedure")
 DEVICE = Code("121007", "DCM", "Device")
-EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
-DEFINITION = Code("121050", "DCM", "Equivalent Meaning of Concept Name")
 COMMENT = Code("121106", "DCM", "Comment")
 QUALITY = Code("111101", "DCM", "Image Quality")
 UNUSABLE = Code("111235", "DCM", "Unusable - Quality renders image unusable")

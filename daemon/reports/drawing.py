@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL import ImageColor
 
+from daemon.analysis.result import Analysis
 from daemon.measures import REGION_COLOURS, VEIN_COLOUR
 from pipeline import geometry
 from pipeline.arrays import Affine, Pixels, Points
@@ -17,8 +19,18 @@ _WHITE, _SHADOW = "#ffffff", "#10141a"
 _RING = np.exp(2j * np.pi * np.linspace(0, 1, 17)).view(np.float64).reshape(-1, 2)
 
 
-def draw_findings(picture: Pixels, result: Result) -> Points | None:
-    """Draws in place, and says where the angle's label belongs. Veins that gave no angle are not shown."""
+def with_findings(analysis: Analysis, side: int) -> tuple[Pixels, Points | None]:
+    """The preview at this many pixels on its longer side, drawn on; and where the angle's label belongs."""
+    pixels = simplejpeg.decode_jpeg(analysis.preview)
+    if (scale := side / max(pixels.shape[:2])) != 1:
+        method = cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA
+        size = [max(1, round(length * scale)) for length in geometry.size_of(pixels)]
+        pixels = cv2.resize(pixels, size, interpolation=method)
+    return pixels, _draw_findings(pixels, analysis.result) if analysis.result.size else None
+
+
+def _draw_findings(picture: Pixels, result: Result) -> Points | None:
+    """Veins that gave no angle are not shown."""
     assert result.size
     to_picture = geometry.resizing(result.size, geometry.size_of(picture))
     for region, lesions in result.retinopathy.regions.items() if result.retinopathy else ():
@@ -27,6 +39,8 @@ def draw_findings(picture: Pixels, result: Result) -> Points | None:
             each if np.ptp(each, axis=0).max() > _TINY else each.mean(0) + _TINY / 2 * _RING for each in outlines
         ]
         _lines(picture, visible, REGION_COLOURS[region], 1, closed=True)
+    if result.single_vein:
+        _shadowed(picture, [geometry.apply(to_picture, result.single_vein.line)], VEIN_COLOUR, 2)
     return _draw_arcade(picture, result, to_picture) if result.openness else None
 
 

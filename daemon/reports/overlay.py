@@ -1,100 +1,97 @@
-"""The picture that a clinician reads: the findings drawn on the photo, and their numbers beside it."""
+"""The picture that a photographer or clinician reads at once: one photo's findings, and their numbers beside it."""
 
-from datetime import date
+from collections.abc import Iterable
 
-import cv2
 import numpy as np
-import simplejpeg
 from PIL import Image, ImageDraw
 
 from daemon import measures
 from daemon.analysis.result import Analysis
 from daemon.measures import ANGLE
 from daemon.reports import wording
-from daemon.reports.drawing import draw_findings
-from daemon.reports.objects import ChangeStatement
+from daemon.reports.drawing import with_findings
+from daemon.reports.objects import ReportedPhoto
 from daemon.reports.panel import ALERT, BACKGROUND, MUTED, TEXT, Panel, font
 from pipeline.arrays import Pixels
 from pipeline.results import Lesions, Result, Retinopathy
-from pipeline.terms import Kind, Status
+from pipeline.terms import Attention, Kind, Status
 
 _SIDE = 1024
+_BANNERS = {Attention.URGENT: "#ff7a70", Attention.REVIEW: ALERT, Attention.RETAKE: "#8ec9ff", Attention.NONE: MUTED}
 
 
-def render_overlay(analysis: Analysis, comparison: ChangeStatement | None = None) -> Pixels:
+def render_overlay(analysis: Analysis, photo: ReportedPhoto | None = None, news: Iterable[str] = ()) -> Pixels:
     """RGB. It names no patient. The analysis must have a preview."""
-    photo, panel = _photo(analysis), _panel(analysis, comparison)
-    page = Image.new("RGB", (photo.width + panel.width, max(photo.height, panel.height)))
-    page.paste(photo, (0, (page.height - photo.height) // 2))
-    page.paste(BACKGROUND, (photo.width, 0, *page.size))
-    page.paste(panel, (photo.width, 0))
+    picture, panel = _picture(analysis), _panel(analysis, photo, news)
+    page = Image.new("RGB", (picture.width + panel.width, max(picture.height, panel.height)))
+    page.paste(picture, (0, (page.height - picture.height) // 2))
+    page.paste(BACKGROUND, (picture.width, 0, *page.size))
+    page.paste(panel, (picture.width, 0))
     return np.asarray(page)
 
 
-def _photo(analysis: Analysis) -> Image.Image:
-    pixels = simplejpeg.decode_jpeg(analysis.preview)
-    if (scale := _SIDE / max(pixels.shape[:2])) > 1:
-        pixels = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
-    result = analysis.result
-    label_at = draw_findings(pixels, result) if result.size else None
-    photo = Image.fromarray(pixels)
-    if label_at is not None and result.openness:
-        label = ANGLE.format(result.openness.angle_deg)
-        ImageDraw.Draw(photo).text(
+def render_notice(title: str, sentences: Iterable[str]) -> Pixels:
+    """Takes the place of an overlay that no longer holds."""
+    panel = Panel()
+    panel.banner(title, ALERT)
+    for sentence in sentences:
+        panel.text(sentence, 18)
+    panel.section()
+    panel.text(measures.DISCLAIMER, 13, MUTED)
+    return np.asarray(panel.finish())
+
+
+def _picture(analysis: Analysis) -> Image.Image:
+    pixels, label_at = with_findings(analysis, _SIDE)
+    picture = Image.fromarray(pixels)
+    if label_at is not None and (openness := analysis.result.openness):
+        label = ANGLE.format(openness.angle_deg)
+        ImageDraw.Draw(picture).text(
             tuple(label_at), label, TEXT, font(24, True), anchor="mm", stroke_width=2, stroke_fill=BACKGROUND
         )
-    return photo
+    return picture
 
 
-def _panel(analysis: Analysis, comparison: ChangeStatement | None) -> Image.Image:
+def _panel(analysis: Analysis, photo: ReportedPhoto | None, news: Iterable[str]) -> Image.Image:
     result, panel = analysis.result, Panel()
-    panel.text(wording.side(result), 28, bold=True)
-    panel.text(wording.subject(analysis), colour=MUTED)
-    if result.openness:
-        _arcade(panel, result)
-    elif result.status is not Status.MEASURED:
-        panel.section()
-        panel.text("No arcade angle" if result.kind is Kind.COLOUR else "Not measured", 24, ALERT, bold=True)
-    for caveat in wording.caveats(result):
-        panel.text(caveat, colour=ALERT if result.openness else TEXT)
-    if comparison:
-        _change(panel, comparison)
+    panel.text(wording.photo_name(photo) if photo else wording.side(result.eye), 26, bold=True)
+    kind = measures.KIND_NAMES[result.kind] if result.kind else "Picture"
+    panel.text(f"{kind}, frame {analysis.frame}" if analysis.frame else kind, colour=MUTED)
+    for sentence in filter(None, [*news, photo and wording.exclusion(photo)]):
+        panel.text(sentence, 16, ALERT, bold=True)
+    if result.attention:
+        panel.banner(wording.attention(result), _BANNERS[result.attention])
+        panel.text(result.attention_reason or "")
+    _arcade(panel, result, photo)
     if result.retinopathy:
         _retinopathy(panel, result.retinopathy)
+    if result.vessels and result.vessels.avr is not None:
+        panel.section()
+        panel.row(measures.AVR.name, measures.AVR.format(result.vessels.avr))
     panel.section()
+    if photo:
+        panel.text("This photo alone. The study's report has each eye's verdict and its change over time.", 13, MUTED)
     panel.text(measures.DISCLAIMER, 13, MUTED)
     return panel.finish()
 
 
-def _arcade(panel: Panel, result: Result) -> None:
-    openness = result.openness
-    assert openness
-    panel.section(ANGLE.name)
-    panel.text(ANGLE.format(openness.angle_deg), 50, measures.VEIN_COLOUR, bold=True)
-    halves = (ANGLE.format(half) for half in (openness.superior_angle_deg, openness.inferior_angle_deg))
-    panel.row("Superior / inferior", " / ".join(halves))
-    panel.text("At the disc, between the temporal veins (light blue) at 0.75 of the distance to the fovea.", 13, MUTED)
-
-
-def _change(panel: Panel, comparison: ChangeStatement) -> None:
-    panel.section("Earlier visits")
-    quiet = comparison.change in ("baseline", "stable")
-    panel.text(wording.CHANGES[comparison.change], 24, TEXT if quiet else ALERT, bold=True)
-    previous = (comparison.previous_date, comparison.previous_angle_deg, comparison.change_from_previous_deg)
-    baseline = (comparison.baseline_date, comparison.baseline_angle_deg, comparison.change_from_baseline_deg)
-    _visit(panel, "Previous", *previous)
-    if baseline != previous:
-        _visit(panel, "Baseline", *baseline)
-    if comparison.slope_deg_per_year is not None:
-        interval = comparison.slope_interval
-        limits = f" ({interval[0]:+.1f} to {interval[1]:+.1f})" if interval else ""
-        panel.row("Per year (95 %)" if interval else "Per year", f"{comparison.slope_deg_per_year:+.1f}°{limits}")
-    panel.text(wording.explain(comparison), *((16, TEXT) if comparison.reason else (13, MUTED)))
-
-
-def _visit(panel: Panel, name: str, day: date | None, angle: float | None, change: float | None) -> None:
-    if angle is not None:
-        panel.row(f"{name} {day or ''}", ANGLE.format(angle) + ("" if change is None else f"  ({change:+.1f}°)"))
+def _arcade(panel: Panel, result: Result, photo: ReportedPhoto | None) -> None:
+    if openness := result.openness:
+        panel.section(ANGLE.name)
+        panel.text(ANGLE.format(openness.angle_deg), 50, measures.VEIN_COLOUR, bold=True)
+        halves = (ANGLE.format(half) for half in (openness.superior_angle_deg, openness.inferior_angle_deg))
+        panel.row("Superior / inferior", " / ".join(halves))
+        where = "At the disc, between the temporal veins (light blue) at 0.75 of the distance to the fovea."
+        panel.text(where, 13, MUTED)
+    elif result.status is not Status.MEASURED:
+        panel.section()
+        panel.text("No arcade angle" if result.kind is Kind.COLOUR else "Not measured", 24, ALERT, bold=True)
+    if single := result.single_vein:
+        panel.row(f"{single.vein.capitalize()} half-angle", ANGLE.format(single.angle_deg))
+    if result.reason and result.reason != result.attention_reason:
+        panel.text(result.reason)
+    for caveat in wording.trace_caveats(result, photo):
+        panel.text(caveat, colour=ALERT)
 
 
 def _retinopathy(panel: Panel, retinopathy: Retinopathy) -> None:
@@ -104,12 +101,13 @@ def _retinopathy(panel: Panel, retinopathy: Retinopathy) -> None:
         if lesions.circularity is not None:
             perimeter = f"{lesions.perimeter_mm:.2f} mm" if lesions.perimeter_mm else f"{lesions.perimeter_px:.0f} px"
             panel.text(f"Perimeter {perimeter}, circularity {lesions.circularity:.2f}", 13, MUTED)
-    if retinopathy.suspected is not None:
-        panel.section()
-        suspected = bool(retinopathy.suspected)
-        panel.text(measures.review_prompt(suspected), 16, ALERT if suspected else TEXT, bold=suspected)
-        if retinopathy.score is not None:
-            panel.text(f"Score {measures.SCORE.format(retinopathy.score)} of 1", 13, MUTED)
+    if retinopathy.score is not None:
+        panel.section("Retinopathy")
+        if retinopathy.grade is not None:
+            panel.row("Estimated grade", wording.grade(retinopathy.grade))
+        if retinopathy.maculopathy is not None:
+            panel.row("Maculopathy", "Yes" if retinopathy.maculopathy else "No")
+        panel.row("Score", f"{measures.SCORE.format(retinopathy.score)} of 1")
 
 
 def _extent(lesions: Lesions) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import distribution
+from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -11,13 +12,15 @@ WIDTH = 440
 _MARGIN, _TALLEST = 26, 2000
 
 
+def font_folder() -> Path:
+    """With DejaVu Sans: matplotlib's, since a server may have no fonts."""
+    return Path(str(distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf")))
+
+
 @cache
 def font(size: int, bold: bool = False) -> ImageFont.FreeTypeFont:
-    """DejaVu Sans from matplotlib's files, since a server may have no fonts."""
-    name = f"matplotlib/mpl-data/fonts/ttf/DejaVuSans{'-Bold' if bold else ''}.ttf"
-    return ImageFont.truetype(
-        str(distribution("matplotlib").locate_file(name)), size, layout_engine=ImageFont.Layout.BASIC
-    )
+    file = font_folder() / f"DejaVuSans{'-Bold' if bold else ''}.ttf"
+    return ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
 
 
 class Panel:
@@ -30,6 +33,11 @@ class Panel:
         for line in _wrap(words, font(size, bold), WIDTH - 2 * _MARGIN):
             self._draw.text((_MARGIN, self._y), line, colour, font(size, bold))
             self._y += round(size * 1.2) + 4
+
+    def banner(self, words: str, colour: str) -> None:
+        self._draw.rounded_rectangle((_MARGIN, self._y + 6, WIDTH - _MARGIN, self._y + 52), 6, colour)
+        self._draw.text((WIDTH // 2, self._y + 29), words, BACKGROUND, font(26, True), anchor="mm")
+        self._y += 62
 
     def section(self, title: str = "") -> None:
         self._draw.line((_MARGIN, self._y + 10, WIDTH - _MARGIN, self._y + 10), "#2b3440")

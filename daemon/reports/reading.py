@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from pydicom.dataset import Dataset
 
+from daemon.measures import EYE_NAMES
+
 
 def content(item: Dataset, value_type: str) -> Iterator[tuple[str, Dataset]]:
     """Every item of this type under `item`, with its name, in the order of the document."""
@@ -18,5 +20,11 @@ def values(item: Dataset) -> dict[str, float]:
 
 
 def summary(report: Dataset) -> list[str]:
-    """The sentences with which a report ends."""
-    return [note.TextValue for _, note in content(report.ContentSequence[-1], "TEXT")]
+    """The sentences with which a report begins."""
+    opening = next(each for name, each in content(report, "CONTAINER") if name == "Summary")
+    return [note.TextValue for note in opening.ContentSequence if note.ValueType == "TEXT"]
+
+
+def verdicts(report: Dataset) -> dict[str, Dataset]:
+    """Each eye's, under "Right eye" or "Left eye"."""
+    return {name: each for name, each in content(report, "CONTAINER") if name in EYE_NAMES.values()}

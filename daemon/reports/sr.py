@@ -1,139 +1,171 @@
-"""The structured report: a TID 1500 measurement report in a Comprehensive SR."""
+"""The study's structured report: a TID 1500 measurement report in a Comprehensive SR, with the verdicts first."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import tzinfo
 from types import SimpleNamespace
 
-import numpy as np
-from highdicom import sr
+from pydicom import uid
 from pydicom.dataset import Dataset
 
 from daemon import measures
-from daemon.analysis.result import Analysis
 from daemon.dicom.header import EQUIPMENT
-from daemon.reports import codes, wording
+from daemon.dicom.parsing import dataset_of
+from daemon.reports import codes, sr_photos, wording
 from daemon.reports.codes import private
-from daemon.reports.objects import ChangeStatement, Reference
-from daemon.reports.source import Source, derived_uid, new_series, stand_in
-from daemon.reports.sr_items import coded, group, number, numbers, place, words
-from pipeline.results import Result
-from pipeline.terms import Status
+from daemon.reports.instance import algorithm_version, new_instance, pointer
+from daemon.reports.objects import EyeReport, Reference, ReportKind, StudyReport, Version, derived_uid
+from daemon.reports.sr_items import (
+    CONTEXT,
+    MODIFIES,
+    answers,
+    coded,
+    container,
+    day,
+    image,
+    item,
+    numbers,
+    site,
+    with_template,
+    words,
+)
+from pipeline.terms import Eye
 
-_SERIES_NUMBER = 9001
+_LONGEST_NAME = 64
 
 
-def structured_report(
-    source: Source, analysis: Analysis, comparison: ChangeStatement | None, predecessor: Reference | None
-) -> Dataset:
-    result = analysis.result
-    device = sr.DeviceObserverIdentifyingAttributes(derived_uid("observer"), EQUIPMENT)
-    root = sr.MeasurementReport(
-        sr.ObservationContext(
-            observer_device_context=sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device)
-        ),
-        codes.PROCEDURE,
-        [group(source, result.eye, "Image", _about_image(source, analysis))],
-    )[0]
-    evidence = [source.reference, *([comparison.prior_image] if comparison and comparison.prior_image else [])]
-    report = sr.ComprehensiveSR(
-        [stand_in(reference) for reference in evidence],
-        root,
-        is_complete=True,
-        previous_versions=[stand_in(predecessor)] if predecessor else None,
-        coding_schemes=codes.schemes(),
-        **new_series(_SERIES_NUMBER, f"fundusd report, {wording.side(result).lower()}"),
+def structured_report(report: StudyReport, version: Version, zone: tzinfo) -> Dataset:
+    document = new_instance(
+        ReportKind.SR,
+        version,
+        SOPClassUID=uid.ComprehensiveSRStorage,
+        Modality="SR",
+        SeriesDescription=wording.versioned("fundusd report", version),
+        InstanceNumber=version.number,
+        CompletionFlag="COMPLETE",
+        CodingSchemeIdentificationSequence=codes.schemes(),
+        ReferencedPerformedProcedureStepSequence=[],
+        PerformedProcedureCodeSequence=[],
     )
-    # The findings go in afterwards, because the constructor copies and parses again all that it is given.
-    groups = report.ContentSequence[-1]
-    findings = [each[0] for each in _findings(source, result, comparison)]
-    algorithm = sr.AlgorithmIdentification(EQUIPMENT, source.algorithm_version)
-    groups.ContentSequence = [*algorithm, *findings, *groups.ContentSequence]
-    notes = sr.ContainerContentItem(codes.EVALUATIONS, relationship_type="CONTAINS")
-    notes.ContentSequence = sr.ContentSequence(
-        [words(codes.COMMENT, note) for note in _notes(result, comparison, predecessor)]
-    )
-    report.ContentSequence.append(notes)
-    return report
-
-
-def _findings(
-    source: Source, result: Result, comparison: ChangeStatement | None
-) -> Iterator[sr.MeasurementsAndQualitativeEvaluations]:
-    if result.openness:
-        yield group(source, result.eye, codes.ARCADE.meaning, _arcade(source, result), codes.ARCADE)
-    if comparison:
-        yield group(source, result.eye, "Comparison with earlier visits", _change(comparison), codes.ARCADE)
-    if retinopathy := result.retinopathy:
-        if retinopathy.suspected is not None:
-            prompt = coded(private("suspected", "Prompt for review"), codes.YES_NO[bool(retinopathy.suspected)])
-            yield group(source, result.eye, "Retinopathy", [*numbers([measures.SCORE], retinopathy), prompt])
-        for region, lesions in retinopathy.regions.items():
-            content = numbers(measures.LESION_MEASURES if lesions.count else measures.LESION_MEASURES[:2], lesions)
-            yield group(source, result.eye, measures.REGION_NAMES[region], content, codes.REGIONS[region])
-
-
-def _arcade(source: Source, result: Result) -> Iterator[sr.ContentItem]:
-    arcade, disc, fovea = result.arcade, result.disc, result.fovea
-    assert result.openness and result.size and arcade and disc is not None and fovea is not None
-    shapes = {
-        codes.SUPERIOR_VEIN: arcade.superior,
-        codes.INFERIOR_VEIN: arcade.inferior,
-        codes.ANGLE: np.array([arcade.superior_crossing, disc, arcade.inferior_crossing]),
-        codes.DISC: disc,
-        codes.FOVEA: fovea,
+    document.update(_root(report, version))
+    del document.RelationshipType
+    _verify(document, report, zone)
+    cited = {
+        "CurrentRequestedProcedureEvidenceSequence": [photo.reference for photo in report.photos],
+        "PertinentOtherEvidenceSequence": [eye.prior_image for eye in report.eyes if eye.prior_image],
+        "PredecessorDocumentsSequence": list(version.predecessors),
     }
-    places = [place(source, result.size, name, points) for name, points in shapes.items()]
-    yield number(measures.ANGLE, result.openness.angle_deg, places)
-    yield from numbers(measures.OPENNESS[1:], result.openness)
-    yield coded(private("fovea_estimated", "Fovea estimated"), codes.YES_NO[bool(result.fovea_estimated)])
-    yield words(codes.COMMENT, measures.UNIT_D)
+    document.update(dataset_of(**{keyword: _by_study(each) for keyword, each in cited.items() if each}))
+    return document
 
 
-def _change(comparison: ChangeStatement) -> Iterator[sr.ContentItem]:
-    low, high = comparison.slope_interval or (None, None)
+def _root(report: StudyReport, version: Version) -> Dataset:
+    sentences = [words(codes.COMMENT, sentence) for sentence in wording.summary(report, version)]
+    undecoded = [sr_photos.image_group(photo) for photo in report.photos if not photo.analysis.result.size]
+    content = [
+        coded(codes.LANGUAGE, codes.ENGLISH, MODIFIES),
+        coded(codes.OBSERVER_TYPE, codes.DEVICE, CONTEXT),
+        item("UIDREF", codes.DEVICE_UID, CONTEXT, UID=derived_uid("observer")),
+        words(codes.DEVICE_NAME, EQUIPMENT, CONTEXT),
+        coded(codes.PROCEDURE_REPORTED, codes.PROCEDURE, MODIFIES),
+        container(codes.SUMMARY, [*sentences, *map(_verdict, report.eyes), *undecoded]),
+    ]
+    groups = [group for photo in report.photos if photo.analysis.result.size for group in sr_photos.groups(photo)]
+    if not groups:  # OHIF shows any other report as text, and a measurement report without measurements as black
+        return container(codes.PLAIN_REPORT, content)
+    algorithm = [
+        words(codes.ALGORITHM_NAME, EQUIPMENT, MODIFIES),
+        words(codes.ALGORITHM_VERSION, algorithm_version(report.photos), MODIFIES),
+    ]
+    content.append(container(codes.MEASUREMENTS, [*algorithm, *groups]))
+    content.append(container(private("definitions", "Definitions"), _definitions(content)))
+    return with_template(container(codes.MEASUREMENT_REPORT, content), "1500")
+
+
+def _verdict(eye: EyeReport) -> Dataset:
+    visit = eye.visit
+    name = private("right_eye" if eye.side == Eye.RIGHT else "left_eye", measures.EYE_NAMES[Eye(eye.side)])
+    content = [site(eye.side), *sr_photos.findings(visit, visit), *_change(eye)]
+    content += answers(visit, progressed=private("progressed", "More new lesions than repeat photos show"))
+    for region, extent in visit.regions.items():
+        if extent.new_count or extent.gone_count:
+            content.append(container(codes.REGIONS[region], numbers(measures.LESION_CHANGES, extent)))
+    if visit.graded_by:
+        content.append(words(private("graded_by", "Graded by"), visit.graded_by))
+    if visit.verified_by:
+        content.append(words(private("verified_by", "Verified by"), visit.verified_by))
+    return container(name, content)
+
+
+def _change(eye: EyeReport) -> Iterator[Dataset]:
+    visit = eye.visit
+    baseline, previous = (eye.earlier[0], eye.earlier[-1]) if eye.earlier else (None, None)
+    low, high = visit.slope_interval or (None, None)
     values = SimpleNamespace(
-        previous_deg=comparison.previous_angle_deg,
-        change_deg=comparison.change_from_previous_deg,
-        baseline_deg=comparison.baseline_angle_deg,
-        total_change_deg=comparison.change_from_baseline_deg,
-        slope=comparison.slope_deg_per_year,
+        visit_angle_deg=visit.angle_deg,
+        previous_deg=previous and previous.angle_deg,
+        change_deg=previous and visit.change_from_previous_deg,
+        baseline_deg=baseline and baseline.angle_deg,
+        total_change_deg=baseline and visit.change_deg,
+        slope=visit.slope_deg_per_year,
         slope_low=low,
         slope_high=high,
-        threshold_deg=comparison.threshold_deg,
+        threshold_deg=visit.threshold_deg,
     )
-    yield from numbers(measures.CHANGE_MEASURES, values)
-    yield coded(private("change", "Change"), private(str(comparison.change), wording.CHANGES[comparison.change]))
-    if comparison.reason:
-        yield words(private("reason", "Reason"), comparison.reason)
-    for visit, day in (("previous", comparison.previous_date), ("baseline", comparison.baseline_date)):
-        if day:
-            yield sr.DateContentItem(private(f"{visit}_date", f"Date of {visit} visit"), day, "CONTAINS")
-    if prior := comparison.prior_image:
-        name = private("prior_image", "Prior image")
-        yield sr.ImageContentItem(name, prior.sop_class_uid, prior.sop_instance_uid, relationship_type="CONTAINS")
+    yield coded(private("change", "Change"), private(visit.change.value, wording.CHANGES[visit.change]))
+    if visit.reason:
+        yield words(private("reason", "Reason"), visit.reason)
+    yield from numbers([measures.VISIT_ANGLE, *measures.CHANGE_MEASURES], values)
+    for name, earlier in (("previous", previous), ("baseline", baseline)):
+        if earlier and earlier.date:
+            yield day(private(f"{name}_date", f"Date of {name} visit"), earlier.date)
+    if eye.prior_image:
+        yield image(private("prior_image", "Prior image"), eye.prior_image)
 
 
-def _about_image(source: Source, analysis: Analysis) -> Iterator[sr.ContentItem]:
-    result = analysis.result
-    yield coded(private("status", "Status"), private(result.status.value, result.status.capitalize()))
-    if result.kind:
-        yield coded(private("kind", "Kind of picture"), private(result.kind.value, measures.KIND_NAMES[result.kind]))
-    if result.status is Status.FAILED:
-        yield coded(codes.QUALITY, codes.UNUSABLE)
-    if result.reason:
-        yield words(private("reason", "Reason"), result.reason)
-    if analysis.frame:
-        yield words(private("frame", "Frame analysed"), f"Frame {analysis.frame} of {source.frames}")
+def _definitions(content: Iterable[Dataset]) -> Iterator[Dataset]:
+    """Once each, at the end: OHIF drops a number that carries its own."""
+    used = set(_measure_codes(content))
+    name = private("definition", "Definition")
+    yield words(name, measures.UNIT_D)
+    yield from (words(name, f"{each.name}: {each.definition}") for each in measures.REPORTED if each.code in used)
 
 
-def _notes(result: Result, comparison: ChangeStatement | None, predecessor: Reference | None) -> Iterator[str]:
-    """The report in a few sentences, for a viewer that shows little else."""
-    if predecessor:
-        yield "This report replaces an earlier one on the same image."
-    if result.openness:
-        yield f"{wording.side(result)}: the arcade angle is {measures.ANGLE.format(result.openness.angle_deg)}."
-    yield from wording.caveats(result)
-    if comparison:
-        yield f"{wording.CHANGES[comparison.change]}. {wording.explain(comparison)}".strip()
-    if result.retinopathy and result.retinopathy.suspected is not None:
-        yield measures.review_prompt(result.retinopathy.suspected)
-    yield measures.DISCLAIMER
+def _measure_codes(content: Iterable[Dataset]) -> Iterator[str]:
+    for each in content:
+        if each.ValueType == "NUM":
+            yield each.ConceptNameCodeSequence[0].CodeValue
+        elif each.ValueType == "CONTAINER":
+            yield from _measure_codes(each.ContentSequence)
+
+
+def _verify(document: Dataset, report: StudyReport, zone: tzinfo) -> None:
+    verified = wording.verifiers(report)
+    document.VerificationFlag = "VERIFIED" if verified else "UNVERIFIED"
+    document.PreliminaryFlag = "FINAL" if verified else "PRELIMINARY"
+    if verified:
+        document.VerifyingObserverSequence = [
+            dataset_of(
+                VerifyingObserverName=name.replace("\\", "/")[:_LONGEST_NAME],  # a backslash parts values
+                VerifyingOrganization=f"Reviewers in {EQUIPMENT}",
+                VerificationDateTime=f"{moment.astimezone(zone):%Y%m%d%H%M%S%z}",
+                VerifyingObserverIdentificationCodeSequence=[],
+            )
+            for name, moment in verified.items()
+        ]
+
+
+def _by_study(references: Iterable[Reference]) -> list[Dataset]:
+    studies: dict[str, dict[str, list[Dataset]]] = defaultdict(lambda: defaultdict(list))
+    for reference in dict.fromkeys(references):
+        studies[reference.study_uid][reference.series_uid].append(pointer(reference))
+    return [
+        dataset_of(
+            StudyInstanceUID=study_uid,
+            ReferencedSeriesSequence=[
+                dataset_of(SeriesInstanceUID=series_uid, ReferencedSOPSequence=instances)
+                for series_uid, instances in series.items()
+            ],
+        )
+        for study_uid, series in studies.items()
+    ]

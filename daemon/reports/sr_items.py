@@ -1,73 +1,112 @@
-"""The content items of which the SR is made."""
+"""The content items of which the SR is made. Plain data sets: highdicom's take ten times as long to build."""
 
 import math
-import unicodedata
 from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import Any
 
 import numpy as np
-from highdicom import sr
+from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
+from pydicom.valuerep import format_number_as_ds
 
+from daemon.dicom.parsing import dataset_of
 from daemon.measures import Measure
 from daemon.reports import codes
-from daemon.reports.source import Source
+from daemon.reports.instance import pointer
+from daemon.reports.objects import Reference, ReportedPhoto
 from pipeline.arrays import Points
 from pipeline.terms import Eye
 
-_MOST_POINTS = 400  # a fraction of a pixel from the whole trace; past 8,191 the element's length overflows
-_SPELLED_OUT = str.maketrans({"°": " deg", "×": "x", "–": "-", "—": "-", "−": "-", "’": "'", "±": "+/-"})
+MODIFIES, CONTEXT = "HAS CONCEPT MOD", "HAS OBS CONTEXT"
+_MOST_POINTS = {"POINT": 1, "POLYLINE": 400, "MULTIPOINT": 8000}  # past 8,191 the element's length overflows
+_SPELLED_OUT = str.maketrans(
+    {"°": " deg", "×": "x", "–": "-", "—": "-", "−": "-", "’": "'", "±": "+/-", "²": "2", "\xa0": " "}
+)
 
 
-def words(name: Code, sentence: str, relationship: str = "CONTAINS") -> sr.TextContentItem:
-    """In ASCII, which every character set of a source holds."""
-    plain = unicodedata.normalize("NFKD", sentence.translate(_SPELLED_OUT)).encode("ascii", "ignore").decode()
-    return sr.TextContentItem(name, plain, relationship)
-
-
-def coded(name: Code, value: Code) -> sr.CodeContentItem:
-    return sr.CodeContentItem(name, value, "CONTAINS")
-
-
-def number(measure: Measure, value: float, evidence: Sequence[sr.ContentItem] = ()) -> sr.NumContentItem:
-    """A measurement (TID 300) with its definition."""
-    rounded = round(float(value), measure.digits + 1) if measure.digits else round(value)
-    item = sr.NumContentItem(codes.of_measure(measure), rounded, codes.UNITS[measure.unit], None, "CONTAINS")
-    item.ContentSequence = sr.ContentSequence(
-        [words(codes.DEFINITION, measure.definition, "HAS CONCEPT MOD"), *evidence]
+def item(value_type: str, name: Code, relationship: str = "CONTAINS", **attributes: Any) -> Dataset:
+    return dataset_of(
+        RelationshipType=relationship, ValueType=value_type, ConceptNameCodeSequence=codes.sequence(name), **attributes
     )
-    return item
 
 
-def numbers(measures: Iterable[Measure], record: object) -> list[sr.ContentItem]:
-    """Those of a record's measures that have a value."""
-    values = ((measure, getattr(record, measure.key)) for measure in measures)
-    return [number(measure, value) for measure, value in values if value is not None and math.isfinite(value)]
+def container(name: Code, content: Iterable[Dataset]) -> Dataset:
+    """SEPARATE, or DCMTK and Weasis run the items together and print the numbers without their names."""
+    return item("CONTAINER", name, ContinuityOfContent="SEPARATE", ContentSequence=list(content))
 
 
-def place(source: Source, size: tuple[int, int], name: Code, points: Points) -> sr.ContentItem:
-    """A point or a polyline. DICOM counts from the first pixel's corner, and allows nothing outside the image."""
-    points = np.atleast_2d(points)
-    kept = np.linspace(0, len(points) - 1, min(len(points), _MOST_POINTS)).round().astype(int)
-    reference = source.reference
-    image = sr.SourceImageForRegion(reference.sop_class_uid, reference.sop_instance_uid, _frames(source))
-    shape = "POINT" if len(points) == 1 else "POLYLINE"
-    return sr.CoordinatesForMeasurement(shape, np.clip(points[kept] + 0.5, 0, size), image, purpose=name)
+def words(name: Code, sentence: str, relationship: str = "CONTAINS") -> Dataset:
+    """Symbols are spelled out, so that the report can stay in its source's character set."""
+    return item("TEXT", name, relationship, TextValue=sentence.translate(_SPELLED_OUT))
 
 
-def group(
-    source: Source, eye: Eye | None, name: str, content: Iterable[sr.ContentItem], finding: Code | None = None
-) -> sr.MeasurementsAndQualitativeEvaluations:
-    """A measurement group (TID 1501) about this eye, on the source image."""
-    reference = source.reference
-    result = sr.MeasurementsAndQualitativeEvaluations(
-        sr.TrackingIdentifier(source.tracking_uid(name), name),
-        finding_type=finding,
-        finding_sites=[sr.FindingSite(codes.EYE, codes.SIDES[eye] if eye else None)],
-    )
-    image = sr.SourceImageForMeasurementGroup(reference.sop_class_uid, reference.sop_instance_uid, _frames(source))
-    result[0].ContentSequence.extend([*content, image])
+def coded(name: Code, value: Code, relationship: str = "CONTAINS") -> Dataset:
+    return item("CODE", name, relationship, ConceptCodeSequence=codes.sequence(value))
+
+
+def answers(record: object, **questions: Code) -> list[Dataset]:
+    """Yes or no, for those of a record's fields that have a value."""
+    values = ((name, getattr(record, key)) for key, name in questions.items())
+    return [coded(name, codes.YES_NO[bool(value)]) for name, value in values if value is not None]
+
+
+def day(name: Code, value: date) -> Dataset:
+    return item("DATE", name, Date=value.isoformat().replace("-", ""))
+
+
+def image(name: Code, reference: Reference, frame: int | None = None, relationship: str = "CONTAINS") -> Dataset:
+    return item("IMAGE", name, relationship, ReferencedSOPSequence=[pointer(reference, frame)])
+
+
+def site(side: str | None) -> Dataset:
+    eye = coded(codes.FINDING_SITE, codes.EYE, MODIFIES)
+    if side:
+        eye.ContentSequence = [coded(codes.LATERALITY, codes.SIDES[Eye(side)], MODIFIES)]
+    return eye
+
+
+def number(measure: Measure, value: float, *evidence: Dataset) -> Dataset:
+    """A measurement (TID 300). OHIF draws its evidence where that is exactly one shape."""
+    rounded = format_number_as_ds(round(float(value), measure.digits + 1)) if measure.digits else str(round(value))
+    measured = dataset_of(MeasurementUnitsCodeSequence=codes.sequence(codes.UNITS[measure.unit]), NumericValue=rounded)
+    result = item("NUM", codes.of_measure(measure), MeasuredValueSequence=[measured])
+    if evidence:
+        result.ContentSequence = list(evidence)
     return result
 
 
-def _frames(source: Source) -> list[int] | None:
-    return [source.frame] if source.frame else None
+def numbers(measures: Iterable[Measure], record: object) -> list[Dataset]:
+    """Those of a record's measures that have a value."""
+    values = ((measure, getattr(record, measure.key, None)) for measure in measures)
+    return [number(measure, value) for measure, value in values if value is not None and math.isfinite(value)]
+
+
+def shape(photo: ReportedPhoto, name: Code, points: Points, joined: bool = True) -> Dataset:
+    """DICOM counts from the first pixel's corner, and allows nothing outside the image."""
+    points = np.atleast_2d(points)
+    kind = "POINT" if len(points) == 1 else "POLYLINE" if joined else "MULTIPOINT"
+    kept = np.linspace(0, len(points) - 1, min(len(points), _MOST_POINTS[kind])).round().astype(int)
+    inside = np.clip(points[kept] + 0.5, 0, photo.analysis.result.size)
+    source = image(codes.SOURCE, photo.reference, photo.analysis.frame, "SELECTED FROM")
+    data = inside.ravel().tolist()
+    return item("SCOORD", name, "INFERRED FROM", GraphicType=kind, GraphicData=data, ContentSequence=[source])
+
+
+def group(photo: ReportedPhoto, name: str, content: Sequence[Dataset], finding: Code | None = None) -> Dataset:
+    """A measurement group about one photo."""
+    return container(
+        codes.MEASUREMENT_GROUP,
+        [
+            words(codes.TRACKING_ID, name, CONTEXT),
+            item("UIDREF", codes.TRACKING_UID, CONTEXT, UID=photo.tracking_uid(name)),
+            *([coded(codes.FINDING, finding)] if finding else []),
+            site(photo.side),
+            *content,
+        ],
+    )
+
+
+def with_template(holder: Dataset, identifier: str) -> Dataset:
+    holder.ContentTemplateSequence = [dataset_of(MappingResource="DCMR", TemplateIdentifier=identifier)]
+    return holder

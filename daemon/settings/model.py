@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
 
@@ -29,6 +29,7 @@ def _split(value: Any) -> Any:
 
 
 CommaSeparated = BeforeValidator(_split)
+OutputKind = Literal["sr", "pdf", "overlay", "segmentation"]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
@@ -54,9 +55,8 @@ class Settings(BaseSettings):
     network_timeout_seconds: PositiveFloat = 60
 
     destinations: Annotated[tuple[AnyPeer, ...], NoDecode, CommaSeparated] = ()
-    outputs: Annotated[tuple[Literal["sr", "overlay", "segmentation"], ...], NoDecode, CommaSeparated] = Field(
-        ("sr", "overlay", "segmentation")
-    )
+    outputs: Annotated[tuple[OutputKind, ...], NoDecode, CommaSeparated] = get_args(OutputKind)
+    study_quiet_seconds: float = Field(15, ge=0, le=86400)
 
     query_source: Annotated[AnyPeer | None, NoDecode] = None
     query_method: Literal["move", "get"] = "move"

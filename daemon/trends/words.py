@@ -46,11 +46,11 @@ def eye_name(side: str) -> str:
     return EYE_NAMES[Eye(side)]
 
 
-def interval(eye: EyeTrend) -> str:
+def interval(eye: EyeTrend | TrendVisit) -> str:
     return " to ".join(map(signed, eye.slope_interval or ()))
 
 
-def slope(eye: EyeTrend) -> str:
+def slope(eye: EyeTrend | TrendVisit) -> str:
     if eye.slope_deg_per_year is None:
         return "no slope yet"
     return f"{signed(eye.slope_deg_per_year)} a year (95 % interval {interval(eye)})"

@@ -60,7 +60,7 @@ def refresh(database: Database, eye_id: int, compare: Compare) -> None:
             return
         connection = session.connection()
         for study_id in _changed_studies(session, eye_id, rows):
-            reports.reconsider(session, eye.patient_id, study_id)
+            reports.reconsider(session, study_id)
         if not visits:
             connection.execute(delete(EyeHistory).where(EyeHistory.id == eye_id))
             return

@@ -31,7 +31,6 @@ def visit(
     with backend.database.read() as session:
         shown = picture_or_404(session, image_id)
         image = shown.image
-        written = reports.last_written(session, image_id)
         response = page(
             request,
             "visit.html",
@@ -39,9 +38,8 @@ def visit(
             image=image,
             person=image.patient and listings.person(image.patient),
             siblings=pictures.of_the_same_visit(session, shown),
-            report=pictures.latest_report(session, image_id),
-            written=written,
-            deliveries=pictures.deliveries(session, written) if written else [],
+            report=image.study_id and reports.waiting(session, image.study_id),
+            deliveries=reports.deliveries_of(session, image),
             zone=backend.settings.time_zone,
             may_review=may_review,
             may_trace=False,

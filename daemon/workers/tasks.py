@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import tzinfo
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from daemon.analysis.result import Analysis
 from daemon.dicom.part10 import deflated
-from daemon.reports.objects import EncodedObject, ReportKind
+from daemon.reports.objects import EncodedObject, Order, ReportKind
 from daemon.runtime.heap import keep_freed_memory
 from daemon.runtime.logs import describe, trace
 from daemon.runtime.store import DamagedFile, check, read_checked
@@ -108,11 +109,10 @@ def warm_writer() -> None:
     warm_up()
 
 
-def write_reports(source: Path, *arguments: Any) -> list[EncodedObject]:
-    from daemon.dicom.header import without_pixels
-    from daemon.reports.build import build_reports
+def write_reports(order: Order, zone: tzinfo) -> list[EncodedObject]:
+    from daemon.reports.build import build_objects
 
-    return [_for_keeping(report) for report in build_reports(without_pixels(read_checked(source)), *arguments)]
+    return [_for_keeping(each) for each in build_objects(order, zone)]
 
 
 def _for_keeping(report: EncodedObject) -> EncodedObject:

@@ -16,6 +16,7 @@ from db.models import (
     StoredResult,
     Visit,
 )
+from db.queues import reports
 from db.terms import State
 
 FILED_SIDE = func.coalesce(StoredResult.side, Image.stated_side)
@@ -30,8 +31,7 @@ _AWAITED = _OUTDATED.where(
     EyeHistory.patient_id.in_(
         select(Image.patient_id)
         .select_from(Report)
-        .join(Report.result)
-        .join(StoredResult.image)
+        .join(Image, Image.study_id == Report.study_id)
         .where(Report.state == State.PENDING, Report.deadline.is_not(None))
     )
 )
@@ -73,6 +73,7 @@ def image_changed(session: Session, image: Image, former_patient_id: int | None)
     worklist.forget(session, image.id)
     result = session.scalar(select(StoredResult).where(StoredResult.image_id == image.id, IS_CURRENT))
     worklist.check_filing(session, image, result)
+    reports.reconsider_image(session, image)
     for patient_id in {former_patient_id, image.patient_id}:
         if patient_id is not None:
             mark_patient_outdated(session, patient_id)

@@ -1,10 +1,10 @@
 """What the web page shows about single images."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Select, and_, exists, func, select
-from sqlalchemy.orm import Session, contains_eager
+from sqlalchemy.orm import Session
 
 from db.history.eyes import FILED_SIDE
 from db.models import (
@@ -12,11 +12,8 @@ from db.models import (
     IS_CURRENT,
     Comparison,
     Decision,
-    Delivery,
     Detail,
     Image,
-    Output,
-    Report,
     Run,
     StoredResult,
     VisitPhoto,
@@ -109,15 +106,3 @@ def against_baseline(session: Session, result: StoredResult) -> tuple[StoredResu
     query = query.join(StoredResult, StoredResult.id == VisitPhoto.reference_id)
     rows = session.execute(query.where(VisitPhoto.result_id == result.id, IS_CURRENT))
     return next(((reference, comparison) for reference, comparison in rows), None)
-
-
-def latest_report(session: Session, image_id: int) -> Report | None:
-    query = select(Report).join(Report.result).where(StoredResult.image_id == image_id)
-    return session.scalar(query.order_by(Report.id.desc()).limit(1))
-
-
-def deliveries(session: Session, report: Report) -> Sequence[Delivery]:
-    query = select(Delivery).join(Delivery.output).where(Output.report_id == report.id)
-    return session.scalars(
-        query.options(contains_eager(Delivery.output)).order_by(Delivery.destination, Output.id)
-    ).all()

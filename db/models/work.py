@@ -1,14 +1,15 @@
 """The ledger: what is to be analysed, written and sent, and what was done."""
 
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint
+from sqlalchemy import JSON, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from db.models.archive import Image
+from db.models.archive import Image, Study
 from db.models.base import NEVER_REUSE_IDS, Base, Counter, Key, Stamp, owner, partial_index
 from db.models.measures import StoredResult
-from db.terms import Action, Change, State
+from db.terms import Action, State
 
 
 class Task:
@@ -41,27 +42,35 @@ class Run(Task, Base):
 
 
 class Report(Task, Base):
-    """The reporting of one result. It is `done` with no outputs where there was nothing new to say."""
+    """The writing of one photo's pictures or, without a result, of whatever its study's reports lack.
+
+    It is deleted where there was nothing new to say.
+    """
 
     __tablename__ = "reports"
     __table_args__ = (
         Index(None, "state", "id"),
         Index(None, "state", "deadline"),
+        partial_index(
+            "uq_reports_open_study", "study_id", where="result_id IS NULL AND finished_at IS NULL", unique=True
+        ),
         partial_index("ix_reports_failing", "state", where="error IS NOT NULL"),
         NEVER_REUSE_IDS,
     )
 
-    result_id: Mapped[int] = owner("results")
+    study_id: Mapped[int] = owner("studies")
+    result_id: Mapped[int | None] = owner("results")
     deadline: Mapped[datetime | None]  # of a live report: when it stops waiting for the patient's earlier images
-    change: Mapped[Change | None]  # what its SR says
-    predecessor_id: Mapped[int | None] = mapped_column(ForeignKey("reports.id", ondelete="SET NULL"), index=True)
+    quiet_since: Mapped[datetime | None]  # a study's is written `study_quiet_seconds` after this
+    revision: Mapped[Counter]  # grows with each change, by which a draft under way knows that it is too late
 
-    result: Mapped[StoredResult] = relationship()
+    study: Mapped[Study] = relationship()
+    result: Mapped[StoredResult | None] = relationship()
     outputs: Mapped[list["Output"]] = relationship(back_populates="report", passive_deletes=True)
 
 
 class Output(Base):
-    """An SR, overlay or Segmentation. Its file is written once, so every attempt sends the same bytes."""
+    """An SR, PDF, overlay or Segmentation. Its file is written once, so every attempt sends the same bytes."""
 
     __tablename__ = "outputs"
     __table_args__ = NEVER_REUSE_IDS
@@ -74,6 +83,9 @@ class Output(Base):
     sop_class_uid: Mapped[str]
     sop_instance_uid: Mapped[str] = mapped_column(unique=True)
     transfer_syntax_uid: Mapped[str]
+    patient_id: Mapped[int | None] = mapped_column(index=True)  # whose ID it bears; see `db.queues.reports.forget`
+    version: Mapped[int] = mapped_column(default=1)
+    statement: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)  # see `daemon.reports.versions`
 
     report: Mapped[Report] = relationship(back_populates="outputs")
     deliveries: Mapped[list["Delivery"]] = relationship(back_populates="output", passive_deletes=True)

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from db import audit
 from db.clock import after_failures
-from db.models import Delivery, Image, Output, Report, StoredResult
+from db.models import Delivery, Output, Report
 from db.queues import tasks
 from db.terms import Action
 
@@ -26,7 +26,7 @@ class DueDelivery:
     file_name: str
     sop_class_uid: str
     transfer_syntax_uid: str
-    image_id: int
+    study_id: int
     patient_id: int | None
 
 
@@ -36,11 +36,9 @@ def due(
     """The least tried first, so that refused objects never hold up a new report."""
     query = (
         select(Delivery.id, Output.kind, Output.file_name, Output.sop_class_uid, Output.transfer_syntax_uid)
-        .add_columns(Image.id, Image.patient_id)
+        .add_columns(Report.study_id, Output.patient_id)
         .join(Delivery.output)
         .join(Output.report)
-        .join(Report.result)
-        .join(StoredResult.image)
         .where(tasks.is_due(Delivery), Delivery.destination == destination)
         .where(Output.sop_class_uid.not_in(but_classes), Delivery.id.not_in(but_ids))
         .order_by(Delivery.failures, Delivery.id)
@@ -51,7 +49,7 @@ def due(
 
 def delivered(session: Session, delivery: DueDelivery, destination: str, actor: str) -> None:
     tasks.finish(session, Delivery, delivery.delivery_id)
-    detail = f"{delivery.kind} of image {delivery.image_id} to {destination}"
+    detail = f"{delivery.kind} of study {delivery.study_id} to {destination}"
     audit.record(session, actor, Action.DELIVER, detail, delivery.patient_id)
 
 

@@ -1,95 +1,161 @@
-"""The queue of reports to write, and when a new result deserves a corrected one."""
+"""The queue of reports to write: a photo's pictures at once, and its study's documents once that is quiet."""
 
-from collections.abc import Collection, Iterable
-from datetime import timedelta
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
 
-from sqlalchemy import Select, and_, bindparam, case, exists, insert, or_, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import (
+    ColumnElement,
+    Exists,
+    ScalarSelect,
+    Select,
+    and_,
+    bindparam,
+    case,
+    delete,
+    exists,
+    insert,
+    or_,
+    select,
+    union,
+    update,
+)
+from sqlalchemy.orm import Session, aliased, contains_eager
 
 from db.clock import now
-from db.history.change import CHANGE_THRESHOLD_DEG
 from db.models import Delivery, EyeHistory, Image, Output, Report, Run, StoredResult
 from db.queues import priors, tasks
-from db.terms import Change, Priority, State
+from db.terms import Priority, State
 
 PATIENCE = timedelta(minutes=2)
-"""How long a live report waits for the patient's earlier images."""
+"""How long a live study's report waits for the patient's earlier images."""
+
+_IS_OPEN = Report.finished_at.is_(None)
+_OF_STUDY = Report.result_id.is_(None)
 
 
 def queue(session: Session, result_id: int, priority: Priority) -> None:
+    """A photo has a new result."""
+    image = session.get_one(StoredResult, result_id).image
+    if image.study_id is None:
+        return
     deadline = now() + PATIENCE if priority is Priority.LIVE else None
-    session.connection().execute(insert(Report), {"result_id": result_id, "deadline": deadline})
+    session.connection().execute(delete(Report).where(_IS_OPEN, Report.result_id.in_(_results_of([image.id]))))
+    row = {"study_id": image.study_id, "result_id": result_id, "deadline": deadline}
+    session.connection().execute(insert(Report), row)
+    _open(session, image.study_id, image.received_at, deadline)
+
+
+def reconsider(session: Session, study_id: int) -> None:
+    """A verdict, a filing or a person's decision may have changed what the study's report says."""
+    wanted = exists().where(Image.study_id == study_id, Image.wants_report)
+    if session.scalar(select(wanted | exists().where(Report.study_id == study_id))):
+        _open(session, study_id)
+
+
+def reconsider_image(session: Session, image: Image) -> None:
+    """It was refiled or withdrawn. That concerns its study, and any in which it was reported before."""
+    own = Report.result_id.in_(_results_of([image.id]))
+    session.connection().execute(update(Report).where(own, _IS_OPEN).values(revision=Report.revision + 1))
+    for study_id in _studies_of(session, [image.id]):
+        reconsider(session, study_id)
+
+
+def hurry(session: Session) -> None:
+    """For a command that has stored all its images: their studies need not be waited on."""
+    waiting = Report.state == State.PENDING, Report.deadline.is_(None), Report.quiet_since.is_not(None)
+    session.connection().execute(update(Report).where(*waiting).values(quiet_since=None))
+
+
+def _open(session: Session, study_id: int, arrival: datetime | None = None, deadline: datetime | None = None) -> None:
+    """The quiet time runs from the last photo's arrival, or else from the first change, so that changes go together."""
+    report = session.scalar(select(Report).where(Report.study_id == study_id, _OF_STUDY, _IS_OPEN))
+    if report is None:
+        session.add(Report(study_id=study_id, quiet_since=arrival or now(), deadline=deadline))
+    else:
+        report.revision += 1
+        report.deadline = deadline or report.deadline
+        report.quiet_since = max(filter(None, (report.quiet_since, arrival)), default=None)
+        if report.state is State.SET_ASIDE:
+            report.state, report.failures = State.PENDING, 0
+    session.flush()
+
+
+def _results_of(image_ids: Collection[int]) -> Select[int]:
+    return select(StoredResult.id).where(StoredResult.image_id.in_(image_ids))
+
+
+def _studies_of(session: Session, image_ids: Collection[int]) -> set[int]:
+    filed = select(Image.study_id).where(Image.id.in_(image_ids))
+    claimed = select(Image.claimed_study_id).where(or_(Image.id.in_(image_ids), Image.replaced_by_id.in_(image_ids)))
+    reported = select(Report.study_id).where(Report.result_id.in_(_results_of(image_ids)))
+    return set(filter(None, session.scalars(union(filed, claimed, reported))))
+
+
+def _urgency(image: type[Image]) -> ScalarSelect[int]:
+    """The priority of its pending run."""
+    pending = select(case((Run.state == State.PENDING, Run.priority)))
+    return pending.where(Run.image_id == image.id, Run.finished_at.is_(None)).correlate(image).scalar_subquery()
 
 
 def _ready() -> Select[Report]:
-    sibling, older = aliased(Image), aliased(StoredResult)
-    is_rerun = exists().where(older.image_id == Image.id, older.id < StoredResult.id).correlate(Image, StoredResult)
-    # A subquery per sibling, so that the planner starts from the patient and not from the whole queue.
-    state = select(Run.state).where(Run.image_id == sibling.id, Run.finished_at.is_(None))
-    lowest = case((Report.deadline.is_(None), int(Priority.BACKLOG)), else_=int(Priority.PRIOR))
-    urgent_state = state.where(Run.priority <= lowest).correlate(sibling, Report).scalar_subquery()
-    waits = or_(
-        exists().where(EyeHistory.patient_id == Image.patient_id, EyeHistory.outdated),
-        exists().where(
-            sibling.patient_id == Image.patient_id,
-            or_(sibling.acquired_at < Image.acquired_at, is_rerun),
-            urgent_state == State.PENDING,
+    # States are compared indirectly, so that the planner starts from the study and not from a whole queue.
+    member, sibling, other = aliased(Image), aliased(Image), aliased(Report)
+
+    def has_member(*conditions: ColumnElement[bool]) -> Exists:
+        return exists().where(member.study_id == Report.study_id, or_(*conditions)).correlate(Report)
+
+    is_live = Report.deadline.is_not(None)
+    lowest = case((is_live, int(Priority.PRIOR)), else_=int(Priority.BACKLOG))
+    unfinished = or_(
+        has_member(
+            _urgency(member) == int(Priority.LIVE),
+            exists().where(EyeHistory.patient_id == member.patient_id, EyeHistory.outdated).correlate(member),
         ),
-        and_(Report.deadline.is_not(None), priors.are_awaited(Image.patient_id)),
+        exists().where(
+            other.study_id == Report.study_id,
+            other.result_id.is_not(None),
+            other.state.not_in((State.DONE, State.SET_ASIDE)),
+        ),
     )
-    return (
-        select(Report)
-        .join(Report.result)
-        .join(StoredResult.image)
-        .where(Report.state == State.PENDING, Report.due_at <= bindparam("now"))
-        .where(Report.id.not_in(bindparam("in_flight", expanding=True)))
-        .where(or_(Report.deadline <= bindparam("now"), ~waits))
-        .order_by(Report.id)
-        .limit(1)
+    history_is_coming = has_member(
+        _urgency(member) <= lowest,
+        exists().where(sibling.patient_id == member.patient_id, _urgency(sibling) <= lowest).correlate(member, Report),
+        and_(is_live, priors.are_awaited(member.patient_id)),
     )
+    study_is_ready = and_(
+        or_(Report.quiet_since.is_(None), Report.quiet_since <= bindparam("quiet_since")),
+        ~unfinished,
+        or_(Report.deadline <= bindparam("now"), ~history_is_coming),
+    )
+    is_due = Report.state == State.PENDING, Report.due_at <= bindparam("now")
+    return select(Report).where(*is_due, or_(~_OF_STUDY, study_is_ready))
 
 
 _READY = _ready()
-_READY_LIVE = _READY.where(Report.deadline.is_not(None)).order_by(None).order_by(Report.deadline)
+_NEXT = _READY.where(Report.id.not_in(bindparam("in_flight", expanding=True))).limit(1)
+_NEXT_LIVE, _NEXT_OTHER = _NEXT.where(Report.deadline.is_not(None)).order_by(Report.deadline), _NEXT.order_by(Report.id)
+_THIS = _READY.where(Report.id == bindparam("report"))
 
 
-def next_ready(session: Session, in_flight: Collection[int]) -> Report | None:
-    """A report whose patient's history is as complete as it will get; live ones first."""
-    values = {"now": now(), "in_flight": list(in_flight)}
-    return session.scalar(_READY_LIVE, values) or session.scalar(_READY, values)
+def next_ready(session: Session, in_flight: Collection[int], quiet: timedelta) -> Report | None:
+    """A photo's, or that of a study which is analysed and whose history is as whole as it will get. Live ones first."""
+    values = {"now": now(), "quiet_since": now() - quiet, "in_flight": list(in_flight)}
+    return session.scalar(_NEXT_LIVE, values) or session.scalar(_NEXT_OTHER, values)
 
 
-def last_written(session: Session, image_id: int) -> Report | None:
-    query = select(Report).join(Report.result).where(StoredResult.image_id == image_id, Report.outputs.any())
-    return session.scalar(query.order_by(Report.id.desc()).limit(1))
-
-
-def differs_materially(written: Report, result: StoredResult, change: Change | None) -> bool:
-    """Judged against what the PACS holds, so that small differences cannot add up unreported."""
-    old = written.result
-    if (old.status, old.side, bool(old.suspected)) != (result.status, result.side, bool(result.suspected)):
-        return True
-    if old.angle_deg is None or result.angle_deg is None:
-        return old.angle_deg != result.angle_deg
-    alerts = {Change.NARROWED, Change.WIDENED}
-    return abs(result.angle_deg - old.angle_deg) > CHANGE_THRESHOLD_DEG or (
-        written.change != change and not alerts.isdisjoint((written.change, change))
-    )
+def if_ready(session: Session, report_id: int, quiet: timedelta) -> Report | None:
+    return session.scalar(_THIS, {"now": now(), "quiet_since": now() - quiet, "report": report_id})
 
 
 def record(
-    session: Session,
-    report_id: int,
-    outputs: Iterable[Output],
-    destinations: Collection[str],
-    change: Change | None,
-    predecessor_id: int | None,
+    session: Session, report_id: int, revision: int, outputs: Sequence[Output], destinations: Collection[str]
 ) -> bool:
-    """Queues the outputs for each destination. False if the report is no longer wanted."""
-    if not tasks.finish(session, Report, report_id):
+    """Queues the outputs for each destination. False if the report is no longer wanted, or has to be drafted again."""
+    report = session.get(Report, report_id)
+    if report is None or report.revision != revision or not tasks.finish(session, Report, report_id):
         return False
-    report = session.get_one(Report, report_id)
-    report.change, report.predecessor_id = change, predecessor_id
+    if not outputs:
+        session.delete(report)
     for output in outputs:
         output.report_id = report_id
         output.deliveries = [Delivery(destination=destination) for destination in destinations]
@@ -97,16 +163,47 @@ def record(
     return True
 
 
-def reconsider(session: Session, patient_id: int | None, study_id: int) -> None:
-    """A verdict, a filing or a person's decision may have changed what the study's report says."""
-    reported = Image.study_id == study_id, Image.patient_id == patient_id, Image.wants_report
-    waiting = exists().where(Report.result_id == StoredResult.id, Report.finished_at.is_(None))
-    current = select(StoredResult.id).join(StoredResult.image).where(*reported, StoredResult.superseded_at.is_(None))
-    for result_id in session.scalars(current.where(~waiting)).all():
-        queue(session, result_id, Priority.BACKLOG)
+def written(session: Session, study_id: int) -> Sequence[Output]:
+    """Oldest first."""
+    query = select(Output).join(Output.report).where(Report.study_id == study_id)
+    return session.scalars(query.options(contains_eager(Output.report)).order_by(Output.id)).all()
+
+
+def waiting(session: Session, study_id: int) -> Report | None:
+    """What is still to be written for the study; first one that has failed."""
+    query = select(Report).where(Report.study_id == study_id, _IS_OPEN)
+    return session.scalar(query.order_by(Report.error.is_(None)).limit(1))
+
+
+def deliveries_of(session: Session, image: Image) -> list[Delivery]:
+    """Of the newest object of each kind that speaks of this image."""
+    outputs = written(session, image.study_id) if image.study_id else ()
+    about = [each for each in outputs if str(image.id) in each.statement.get("photos", ())]
+    about.sort(key=lambda each: each.statement["photos"][str(image.id)]["status"] != "removed")
+    newest = {each.kind: each for each in about}
+    return sorted((each for output in newest.values() for each in output.deliveries), key=lambda each: each.destination)
 
 
 def forget(session: Session, patient_ids: Collection[int], image_ids: Collection[int]) -> list[tuple[str, str]]:
-    """Before an erasure: the file name and UID of each output that goes with it."""
-    query = select(Output.file_name, Output.sop_instance_uid).join(Output.report).join(Report.result)
-    return [(name, uid) for name, uid in session.execute(query.where(StoredResult.image_id.in_(image_ids)))]
+    """Call it before they are erased. Returns the file name and SOP Instance UID of each output that has to go.
+
+    Another person's report that showed such an image keeps its row, emptied, so that a new version can replace it.
+    """
+    addressed = select(Report.study_id).join(Report.outputs).where(Output.patient_id.in_(patient_ids))
+    keys, gone = set(map(str, image_ids)), []
+    for study_id in _studies_of(session, image_ids) | set(session.scalars(addressed)):
+        for output in written(session, study_id):
+            photos = output.statement.get("photos", {})
+            named = keys.intersection(photos)
+            if output.patient_id in patient_ids or (named and output.statement.get("addressee", {}).get("unfiled")):
+                session.execute(delete(Output).where(Output.id == output.id))
+            elif any(photos[key]["status"] != "removed" for key in named):
+                emptied = {key: {"number": photos[key].get("number"), "status": "erased"} for key in named}
+                output.statement = output.statement | {"photos": photos | emptied, "eyes": {}}
+                output.report.result_id = None
+                session.execute(delete(Delivery).where(Delivery.output_id == output.id, Delivery.state != State.DONE))
+            else:
+                continue
+            gone.append((output.file_name, output.sop_instance_uid))
+        reconsider(session, study_id)
+    return gone

@@ -9,8 +9,7 @@ import httpx
 import pytest
 from pydicom import dcmread
 
-from daemon.reports.reading import summary
-from tests.support.reports import assert_valid
+from tests.support.reports import assert_valid, change
 
 
 def test_the_demo_finds_the_narrowing_serves_its_page_and_leaves_nothing_behind(tmp_path):
@@ -35,9 +34,9 @@ def test_the_demo_finds_the_narrowing_serves_its_page_and_leaves_nothing_behind(
     assert list(map(float, angles)) == pytest.approx(list(map(float, in_trend)), abs=0.06)
 
     reports = [dcmread(path) for path in sorted(out.glob("*.sr.dcm"))]
-    verdicts = [summary(report)[1].partition(".")[0] for report in reports]
+    verdicts = [change(report) for report in reports]
     assert verdicts == ["Baseline", "Stable", "Narrowed", "Narrowed"]
-    assert len(list(out.glob("*.overlay.png"))) == 4
+    assert len(list(out.glob("*.overlay.png"))) == len(list(out.glob("*.pdf"))) == 4
     for path in (*out.glob("*.sr.dcm"), *out.glob("*.overlay.dcm")):
         assert_valid(path)
     assert not site.exists()

@@ -2,23 +2,20 @@
 
 import re
 
-from pydicom.uid import UID, ExplicitVRLittleEndian
+import pytest
+from pydicom.uid import UID
 from pynetdicom import AE
 from pynetdicom._globals import APPLICATION_CONTEXT_NAME
 
-from daemon.analysis.decoding.files import preview
-from daemon.analysis.result import Analysis
 from daemon.dicom import limits
 from daemon.dicom.header import IMAGE_CLASSES
 from daemon.dicom.syntaxes import DECODABLE
 from daemon.dimse import connection, internals, query_retrieve, storage_scp
 from daemon.dimse.association import configure
-from daemon.reports.build import build_reports
 from daemon.settings import load_settings
 from tests.support.commitment import Requester
 from tests.support.daemon import ROOT, Daemon
-from tests.support.photos import photo_file, retina
-from tests.support.results import measured_result
+from tests.support.reports import Clinic
 from tests.support.standin import photo
 from tests.support.wire import Wire, command
 
@@ -50,11 +47,11 @@ def test_what_is_received():
     assert table("Transfer syntaxes decoded") == named(DECODABLE)
 
 
-def test_what_is_sent():
-    analysis = Analysis(measured_result((256, 256)), preview(retina(256)))
-    reports = build_reports(photo_file(retina(256)), analysis, "fingerprint")
-    assert table("Classes sent") == named(report.reference.sop_class_uid for report in reports)
-    assert {report.transfer_syntax_uid for report in reports} == {ExplicitVRLittleEndian}
+@pytest.mark.parametrize("database_url", [None])
+def test_what_is_sent(settings, database):
+    clinic = Clinic(settings, database)
+    clinic.photo()
+    assert table("Classes sent") == named(each.SOPClassUID for each in clinic.write())
 
 
 def test_what_is_asked():

@@ -39,17 +39,17 @@ def test_a_backlog_goes_at_once_after_a_restart_on_one_association(daemon, pacs)
     pacs.stop()
     datasets = [photo(PatientID=f"DOWN{number}") for number in range(3)]
     daemon.push(datasets)
-    daemon.wait_for(lambda: waiting(daemon, Delivery.failures > 0) == 9)
-    assert "9 × delivery to PACS, retrying" in (status := daemon.cli("status").stdout)
+    daemon.wait_for(lambda: waiting(daemon, Delivery.failures > 0) == 12)
+    assert "12 × delivery to PACS, retrying" in (status := daemon.cli("status").stdout)
     assert "Connection refused" in status
     assert daemon.stop() == 0
     with daemon.database.write() as session:
         session.execute(update(Delivery).values(due_at=now().replace(year=2999)))
     pacs.start()
     daemon.start().wait_idle()
-    assert (len(pacs.stored), pacs.associations) == (9, 1)
+    assert (len(pacs.stored), pacs.associations) == (12, 1)
     assert not any(each.original_encoding[0] for each in pacs.stored.values()), "converted to implicit VR needlessly"
-    assert daemon.count(AuditEntry, AuditEntry.action == Action.DELIVER) == 9
+    assert daemon.count(AuditEntry, AuditEntry.action == Action.DELIVER) == 12
 
 
 @pytest.mark.parametrize("trouble", ["refuses", "aborts", "stalls"])
@@ -70,7 +70,7 @@ def test_the_same_bytes_are_sent_until_they_are_accepted(daemon, pacs, trouble):
     daemon.push(dataset := photo(PatientID=trouble))
     daemon.wait_idle()
     over.set()
-    assert [report.SOPInstanceUID for report in pacs.objects(about=dataset)] == troubled
+    assert [each.SOPInstanceUID for each in pacs.objects(SecondaryCaptureImageStorage, dataset)] == troubled
     first, second = pacs.offered[troubled[0]]
     assert first == second
 
@@ -116,7 +116,9 @@ def test_each_destination_gets_what_it_takes_whatever_the_others_do(tmp_path):
     with old, Daemon(tmp_path, destinations=[down.address, old.address]) as daemon:
         daemon.push(photo())
         aside = select(Output.kind).join(Delivery).where(Delivery.state == State.SET_ASIDE)
-        assert daemon.wait_for(lambda: daemon.rows(aside)) == [("segmentation",)]
+        daemon.wait_for(lambda: sorted(daemon.rows(aside)) == [("pdf",), ("segmentation",)])
+        [overlay] = old.objects(SecondaryCaptureImageStorage)  # it takes no JPEG
+        assert (overlay.PhotometricInterpretation, overlay.pixel_array.shape[2]) == ("RGB", 3)
         assert {each.SOPClassUID for each in old.stored.values()} == set(OUTPUT_CLASSES[:2])
         assert "It does not accept Segmentation Storage" in daemon.cli("status").stdout
 
@@ -125,4 +127,4 @@ def test_each_destination_gets_what_it_takes_whatever_the_others_do(tmp_path):
         old.start()
         assert "delivery" in daemon.cli("retry").stdout
         daemon.wait_for(lambda: len(old.stored) == 3)
-        assert waiting(daemon, Delivery.destination == "DOWN") == 3
+        assert waiting(daemon, Delivery.destination == "DOWN") == 4

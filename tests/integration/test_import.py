@@ -11,11 +11,11 @@ from pydicom import uid
 from sqlalchemy import func, select
 
 from daemon.ingest.folders import files_in
-from daemon.reports.reading import summary
 from db.models import Image, Patient, Run, StoredResult
 from tests.support.daemon import ROOT, Daemon, fundusd
 from tests.support.pacs import Pacs
 from tests.support.photos import encode, photo_file
+from tests.support.reports import change
 from tests.support.standin import photo
 from tests.support.waiting import wait_for
 
@@ -69,7 +69,7 @@ def test_beside_a_daemon_it_sends_nothing_until_asked_and_then_each_report_once(
             assert lines(daemon.cli("import", archive, "--send").stdout)[0] == "2 stored already"
         daemon.wait_idle()
         assert daemon.count(StoredResult) == 2
-    verdicts = [[summary(sr)[1].partition(".")[0] for sr in pacs.objects(about=each)] for each in (early, late)]
+    verdicts = [[change(sr) for sr in pacs.objects(about=each)] for each in (early, late)]
     assert verdicts == [["Baseline"], ["Narrowed"]]
 
 

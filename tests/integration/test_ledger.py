@@ -5,11 +5,10 @@ from sqlalchemy import select, update
 
 from daemon.verdicts.arcade import OTHER_VERSION, PRIORS_BEHIND
 from db.clock import after_failures, now
-from db.history.change import CHANGE_THRESHOLD_DEG
 from db.models import Delivery, Detail, Output, Report, Run, StoredResult, Visit
 from db.queues import deliveries, priors, reports, reprocessing, runs, tasks
 from db.queues.reprocessing import Selection
-from db.terms import Change, Origin, Priority, State
+from db.terms import Origin, Priority, State
 from tests.support.histories import add_image, add_photo, add_result
 
 
@@ -24,9 +23,11 @@ def queue(database, lowest=Priority.NIGHTLY):
 
 
 def ready(database):
-    with database.read() as session:
-        report = reports.next_ready(session, [])
-        return report and report.result.image_id
+    """The study whose report is due, once its photos' pictures are written."""
+    with database.write() as session:
+        while (report := reports.next_ready(session, [], timedelta(0))) and report.result:
+            reports.record(session, report.id, report.revision, [], [])
+        return report and report.study_id
 
 
 def test_live_work_goes_first_and_what_failed_goes_alone(database):
@@ -115,33 +116,16 @@ def test_a_new_report_is_sent_before_those_that_were_refused(database):
         add_photo(database, f"P{number}", "2025-01-01", 130, image={"wants_report": True})
         names = ("kind", "file_name", "series_uid", "sop_class_uid", "sop_instance_uid", "transfer_syntax_uid")
         with database.write() as session:
-            reports.record(session, number, [Output(**dict.fromkeys(names, str(number)))], ["PACS"], None, None)
+            report_id = session.scalar(select(Report.id).filter_by(result_id=number))
+            reports.record(session, report_id, 0, [Output(**dict.fromkeys(names, str(number)))], ["PACS"])
     with database.write() as session:
         deliveries.refused(session, deliveries.due(session, "PACS")[0], "No")
     with database.write() as session:
         tasks.hasten(session, Delivery)
     with database.read() as session:
-        assert [delivery.image_id for delivery in deliveries.due(session, "PACS")] == [2, 1]
+        assert [delivery.study_id for delivery in deliveries.due(session, "PACS")] == [2, 1]
 
 
 def test_back_off_doubles_up_to_its_cap():
     waits = [(after_failures(count, timedelta(minutes=1)) - now()).total_seconds() for count in (1, 2, 6, 7, 10**6)]
     assert waits == pytest.approx([1, 2, 32, 60, 60], abs=0.9)
-
-
-@pytest.mark.parametrize(
-    ("changes", "change", "material"),
-    [
-        ({"angle_deg": 130 + CHANGE_THRESHOLD_DEG - 0.1, "score": 0.2}, Change.STABLE, False),
-        ({}, Change.BASELINE, False),
-        ({"angle_deg": 130 + CHANGE_THRESHOLD_DEG + 0.1}, Change.STABLE, True),
-        ({}, Change.NARROWED, True),
-        ({"suspected": True}, Change.STABLE, True),
-        ({"side": "R"}, Change.STABLE, True),
-        ({"status": "ungradable", "angle_deg": None}, None, True),
-    ],
-)
-def test_only_a_material_difference_is_worth_a_correction(changes, change, material):
-    old = {"status": "measured", "side": "L", "angle_deg": 130, "suspected": False, "score": 0.1}
-    written = Report(result=StoredResult(**old), change=Change.STABLE)
-    assert reports.differs_materially(written, StoredResult(**old | changes), change) is material

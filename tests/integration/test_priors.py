@@ -11,7 +11,6 @@ from sqlalchemy import select
 from daemon.dicom.parsing import dataset_of
 from daemon.dimse.association import associate
 from daemon.dimse.query_retrieve import FIND
-from daemon.reports.reading import summary
 from daemon.settings import load_settings
 from db.models import Image, Patient
 from db.models.fetches import Fetch
@@ -19,6 +18,7 @@ from db.terms import Origin
 from tests.support.daemon import Daemon
 from tests.support.orthanc import Orthanc
 from tests.support.photos import encode
+from tests.support.reports import change
 from tests.support.standin import photo
 from tests.support.waiting import free_port
 
@@ -66,7 +66,7 @@ def test_the_first_report_compares_with_what_the_pacs_holds_of_this_patient_alon
         assert daemon.count(Image) == 4
         (report,) = [each for each in orthanc.instances() if each.Modality == "SR"]
         assert report.StudyInstanceUID == today.StudyInstanceUID
-        assert summary(report)[1].startswith("Narrowed")
+        assert change(report) == "Narrowed"
 
         orthanc.upload(encode(photo(141, "2019-01-01", **born)))
         daemon.push(photo(124, "2026-01-01", **born))

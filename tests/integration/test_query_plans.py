@@ -4,6 +4,7 @@ SQLite has no statistics here, so it plans for these few rows as it would for a 
 """
 
 import re
+from datetime import timedelta
 
 from sqlalchemy import event
 
@@ -37,11 +38,16 @@ def test_an_images_way_uses_indexes_only(tmp_path):
         for year, fingerprint in [(2023, "old"), (2024, "old"), (2025, "new")]:
             add_photo(database, "P1", f"{year}-01-01", 130, fingerprint=fingerprint, image={"wants_report": True})
         reprocessing.queue(database, reprocessing.Selection(patient_id=1, other_than="new"), Priority.LIVE)
+        with database.write() as session:
+            reports.reconsider(session, 1)
+            reports.hurry(session)
+            reports.forget(session, [7], [7])
         with database.read() as session:
             runs.next_batch(session, 2, Priority.NIGHTLY, [7])
-            reports.next_ready(session, [1, 2, 3])
-            reports.last_written(session, 1)
-            deliveries.due(session, "PACS")
+            reports.next_ready(session, [1, 2, 3], timedelta(0))
+            reports.written(session, 1)
+            reports.waiting(session, 1)
+            deliveries.due(session, "PACS", ["1.2"], [7])
 
     found = plans(tmp_path, work)
     assert len(found) > 50

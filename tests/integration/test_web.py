@@ -207,7 +207,10 @@ def test_a_visit_and_the_operations_follow_a_report_to_the_pacs(client, database
         uids = dict.fromkeys(
             ("file_name", "series_uid", "sop_class_uid", "sop_instance_uid", "transfer_syntax_uid"), "1"
         )
-        reports.record(session, session.scalar(select(Report.id)), [Output(kind="sr", **uids)], ["PACS"], None, None)
+        photo, study = session.scalars(select(Report).order_by(Report.id))
+        output = Output(kind="sr", statement={"photos": {"1": {"status": "measured"}}}, **uids)
+        reports.record(session, photo.id, photo.revision, [], [])
+        reports.record(session, study.id, study.revision, [output], ["PACS"])
     with database.write() as session:
         (delivery,) = deliveries.due(session, "PACS")
         deliveries.refused(session, delivery, "Its disk is full")

@@ -45,7 +45,8 @@ class Daemon:
         folder.mkdir(parents=True, exist_ok=True)
         self.data_dir, self.config, self.log_file = folder / "data", folder / "fundusd.toml", folder / "daemon.log"
         defaults = {"data_dir": self.data_dir, "port": free_port(), "http_port": free_port(), "log_level": "debug"}
-        self.settings = defaults | {"min_free_mb": 16, "nightly": False, "devices": ["cpu"], "workers": 1} | settings
+        self.settings = defaults | {"min_free_mb": 16, "nightly": False, "devices": ["cpu"], "workers": 1}
+        self.settings |= {"study_quiet_seconds": 0} | settings
         self.port, self.url = self.settings["port"], f"http://127.0.0.1:{self.settings['http_port']}"
         self.env = env or {}
         self.process = None

@@ -117,6 +117,10 @@ class FaultRun:
         reported = Counter((each.StudyInstanceUID, each.SOPClassUID) for each in self.pacs.stored.values())
         assert reported == {(each.StudyInstanceUID, kind): 1 for each in self.datasets for kind in OUTPUT_CLASSES}
         assert all(len(set(attempts)) == 1 for attempts in self.pacs.offered.values())
-        assert daemon.count(Delivery, Delivery.state == State.DONE) == len(self.pacs.offered) == 3 * total
+        assert (
+            daemon.count(Delivery, Delivery.state == State.DONE)
+            == len(self.pacs.offered)
+            == len(OUTPUT_CLASSES) * total
+        )
         assert len(list((daemon.data_dir / "outputs").rglob("*.dcm"))) == daemon.count(Output)
         daemon.wait_for(lambda: not list((daemon.data_dir / "incoming").iterdir()))

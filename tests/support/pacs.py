@@ -5,12 +5,17 @@ from collections import defaultdict
 from io import BytesIO
 
 from pydicom import dcmread
-from pydicom.uid import ComprehensiveSRStorage, SecondaryCaptureImageStorage, SegmentationStorage
+from pydicom.uid import (
+    ComprehensiveSRStorage,
+    EncapsulatedPDFStorage,
+    SecondaryCaptureImageStorage,
+    SegmentationStorage,
+)
 from pynetdicom import AE, evt
 
 from tests.support.waiting import free_port
 
-OUTPUT_CLASSES = (ComprehensiveSRStorage, SecondaryCaptureImageStorage, SegmentationStorage)
+OUTPUT_CLASSES = (ComprehensiveSRStorage, SecondaryCaptureImageStorage, SegmentationStorage, EncapsulatedPDFStorage)
 
 
 def no_delay(event):

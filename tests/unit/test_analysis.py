@@ -6,7 +6,7 @@ import struct
 import subprocess
 import tracemalloc
 import zlib
-from datetime import UTC
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
@@ -20,9 +20,13 @@ from daemon.analysis.files import analyse_files
 from daemon.cli.offline.inputs import find_files
 from daemon.dicom import limits
 from daemon.dicom.header import read_header
-from daemon.dicom.parsing import parse
+from daemon.dicom.parsing import encode, parse
+from daemon.dicom.picture import stated_mode
 from daemon.exceptions import BadFile
-from daemon.reports.build import build_reports
+from daemon.reports.addressees import sound_header
+from daemon.reports.instance import address, stamp
+from daemon.reports.objects import Addressee, StudyReport, Version
+from daemon.reports.sr import structured_report
 from pipeline.results import Result
 from pipeline.terms import Options, Status
 from tests.support import expanding
@@ -208,4 +212,9 @@ def test_no_damage_raises_anything_unforeseen(name, edits):
         read_header(bytes(data), UTC)
     except BadFile:
         return
-    assert len(build_reports(bytes(data), analysis, "f", kinds=["sr"])) <= 1
+    header, report = sound_header(bytes(data)), StudyReport("1.2", "", Addressee(), None, True)
+    document = structured_report(report, Version(1, "", datetime.now(UTC)), UTC)
+    address(document, report, header)
+    stamp(document, None, header, UTC)
+    stated_mode(header, coloured=False)
+    assert read_header(encode(document), UTC).study_uid == "1.2"

@@ -8,8 +8,8 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 
 from daemon.dicom import limits
-from daemon.dicom.header import IMAGE_CLASSES, read_header, without_pixels
-from daemon.dicom.parsing import parse
+from daemon.dicom.header import IMAGE_CLASSES, read_header
+from daemon.dicom.parsing import parse_front
 from daemon.exceptions import BadFile
 from tests.support.photos import code_item, encode, photo_dataset, photo_file, retina
 
@@ -112,9 +112,8 @@ def test_a_path_gives_what_its_bytes_give_and_the_pixels_are_not_needed(tmp_path
     data = photo_file()
     path = tmp_path / "photo"
     path.write_bytes(data)
-    front = without_pixels(path)
-    assert len(front) < 2000
-    assert read_header(path, UTC) == read_header(front, UTC) == read_header(data[:5000], UTC)
+    front = data[:2000]
+    assert read_header(path, UTC) == read_header(front, UTC)
     assert read_header(front, UTC).acquired_at == datetime(2025, 1, 1, 9, 30, tzinfo=UTC)
 
 
@@ -135,8 +134,8 @@ def test_a_header_of_any_length_is_read_whole(group):
     for length in (*range(31_600, 32_800, 14), 100_000):
         dataset = photo_dataset(retina(16))
         dataset.private_block(group, "VENDOR", create=True).add_new(1, "OB", bytes(length))
-        front = without_pixels(encode(dataset))
-        assert (read_header(front, UTC).eye, parse(front).header.BitsStored) == ("L", 8)
+        data = encode(dataset)
+        assert (read_header(data, UTC).eye, parse_front(data).header.BitsStored) == ("L", 8)
 
 
 def test_what_is_not_dicom_is_refused():
