@@ -105,12 +105,17 @@ def parse_front(source: bytes | Path) -> DicomFile:
     return _parse(front(source), _PAST_DESCRIPTION, limits.MAX_HEADER_BYTES)
 
 
+def parse_document(source: bytes | Path) -> Dataset:
+    """The whole of an object that has no pixels, under the limits of a header."""
+    return _parse(front(source), _PIXEL_DATA, limits.MAX_HEADER_BYTES).header
+
+
 def _parse(data: bytes, stop_tag: int, most_bytes: int) -> DicomFile:
     if not is_dicom(data):
         raise BadFile("The file is not DICOM.")
     stream = BytesIO(data)
     stream.seek(_PREAMBLE + 4 if data.startswith(b"DICM", _PREAMBLE) else 0)
-    is_front = stop_tag == _PAST_DESCRIPTION
+    is_front = most_bytes == limits.MAX_HEADER_BYTES
     with readable():
         meta = read_meta_group(stream)
         syntax = uid.UID(text(meta, "TransferSyntaxUID") or uid.ImplicitVRLittleEndian)

@@ -2,13 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 
-from pydicom import dcmread
+from pydicom.dataset import Dataset
 from pydicom.uid import KeyObjectSelectionDocumentStorage
 
-from daemon.dicom.parsing import bounded, code_values, front, items, readable, text
+from daemon.dicom.parsing import code_values, items, parse_document, readable, text
 from daemon.exceptions import BadFile
 
 REASONS = {
@@ -29,14 +28,12 @@ def note_in(path: Path, sop_class_uid: str) -> RejectionNote | None:
     """None for any other object, and for one that cannot be read."""
     if sop_class_uid == KeyObjectSelectionDocumentStorage:
         with suppress(BadFile):
-            return _read(front(path))
+            return _read(parse_document(path))
     return None
 
 
-def _read(data: bytes) -> RejectionNote | None:
+def _read(document: Dataset) -> RejectionNote | None:
     with readable():
-        with bounded(BytesIO(data), in_values=True) as counted:
-            document = dcmread(counted, force=True)
         titles = sorted(code_values(document, "ConceptNameCodeSequence") & REASONS.keys())
         studies = items(document, "CurrentRequestedProcedureEvidenceSequence")
         series = [each for study in studies for each in items(study, "ReferencedSeriesSequence")]
