@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from db import corrections, erasures, filing, identity
 from db.history import eyes
-from db.models import Decision, Image, Patient, Study
+from db.models import Decision, Image, Output, Patient, Report, Study
 from db.models.fetches import Fetch
 from db.persons import conflict
 from db.queues import reports
@@ -37,7 +37,7 @@ def extent(session: Session, patient: Patient, unfiled: Collection[int]) -> Exte
     records = corrections.records(session, patient)
     ids = [record.id for record in records]
     bears_id, is_nobodys = Image.claimed_patient_id.in_(ids), Image.patient_id.is_(None)
-    theirs = or_(Image.patient_id == patient.id, bears_id & is_nobodys, Image.id.in_(unfiled) & is_nobodys)
+    theirs = or_(Image.patient_id == patient.id, bears_id & is_nobodys, Image.id.in_(unfiled))
     images = _with_earlier_files(session, session.scalars(select(Image).where(theirs)).all())
     touched = or_(bears_id, Image.id.in_({image.replaced_by_id for image in images}))
     outliving = [image for image in session.scalars(select(Image).where(touched)) if image not in images]
@@ -55,17 +55,22 @@ def has_row(session: Session, file_name: str) -> bool:
 
 def erase(session: Session, extent: Extent, actor: str) -> Gone:
     image_ids, record_ids = [image.id for image in extent.images], extent.record_ids
+    studies = {each for image in extent.images for each in (image.study_id, image.claimed_study_id)}
+    studies.update(
+        session.scalars(select(Report.study_id).join(Report.outputs).where(Output.patient_id.in_(record_ids)))
+    )
     outputs = reports.forget(session, record_ids, image_ids)
     left = set()
     for image in extent.images:
         if not image.replaced_by_id:
             filing.hand_over_settlements(session, image, actor)
+        if not image.withdrawn and image.patient_id not in record_ids:
+            filing.forget_narrowing_since(session, image.patient_id, image.stated_side, image.acquired_on)
         left |= {image.patient_id, image.claimed_patient_id}
     for image in extent.outliving:
         _take_over(session, image, record_ids)
     _remember(session, extent, [uid for _, uid in outputs])
     gone = Gone([image.sha256 for image in extent.images], [name for name, _ in outputs])
-    studies = {each for image in extent.images for each in (image.study_id, image.claimed_study_id)}
     uids = {image.sop_instance_uid for image in extent.images if image.uid_conflict}
     names = [(image.claimed_patient_id, image.claimed_name) for image in extent.images if extent.records]
 
@@ -131,7 +136,9 @@ def _remember(session: Session, extent: Extent, output_uids: Sequence[str]) -> N
 
 
 def _delete_empty(session: Session, study_ids: Collection[int | None]) -> None:
-    in_use = exists().where(Image.study_id == Study.id)
+    """One whose report has to be retracted stays."""
+    reported = exists().where(Report.study_id == Study.id, Output.report_id == Report.id)
+    in_use = exists().where(Image.study_id == Study.id) | reported
     session.connection().execute(delete(Study).where(Study.id.in_(study_ids), ~in_use))
 
 

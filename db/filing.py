@@ -5,15 +5,15 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
-from sqlalchemy import bindparam, insert, select
+from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.orm import Session
 
 from db import audit, decisions, identity
 from db.history import eyes
-from db.models import Decision, Image, Patient, Study
+from db.models import Decision, Image, Patient, Study, WorkItem
 from db.patients import survivor
 from db.queues import reports, runs
-from db.terms import Act, Priority
+from db.terms import Act, Concern, Priority
 
 FILED_AS = ("patient_id", "identity_doubt", "study_id", "acquired_at", "acquired_on", "stated_side", "withdrawn")
 ABOUT_THE_EYE = (Act.CONFIRM, Act.DISMISS, Act.BASELINE)
@@ -41,11 +41,22 @@ def refile(session: Session, image: Image, is_news: bool = False) -> None:
     if (image.patient_id, image.stated_side) != (before["patient_id"], before["stated_side"]):
         for decision in decisions.standing(session, image.id, *ABOUT_THE_EYE):
             decisions.undo(session, decision, audit.ITSELF)
+    if not before["withdrawn"]:
+        forget_narrowing_since(session, before["patient_id"], before["stated_side"], before["acquired_on"])
     eyes.image_changed(session, image, before["patient_id"])
     if before["study_id"] not in (None, image.study_id):
         reports.reconsider(session, before["study_id"])
     if before["patient_id"] not in (None, image.patient_id):
         review_doubts(session, before["patient_id"])
+
+
+def forget_narrowing_since(session: Session, patient_id: int | None, side: str | None, day: date | None) -> None:
+    """A photo of this eye and day has gone, and may have been the baseline. What still holds is raised again."""
+    if patient_id is None or day is None:
+        return
+    of_patient = WorkItem.image_id.in_(select(Image.id).where(Image.patient_id == patient_id))
+    narrowed = delete(WorkItem).where(of_patient, WorkItem.concern == Concern.NARROWED, WorkItem.taken_on >= day)
+    session.execute(narrowed.where(WorkItem.side == side) if side else narrowed)
 
 
 def review_doubts(session: Session, patient_id: int) -> None:

@@ -8,14 +8,13 @@ from typing import Any
 from sqlalchemy import bindparam, insert, null, select, update
 from sqlalchemy.orm import Session
 
-from db import audit, erasures, identity, rejections
-from db.clock import now
+from db import audit, broken_files, erasures, identity, rejections
 from db.filing import study_id
-from db.models import IS_CURRENT, Image, Output, Patient, Report, Run, StoredResult
+from db.models import IS_CURRENT, BrokenFile, Image, Output, Patient, Run, StoredResult
 from db.models.archive import Erasure
 from db.persons import Details
 from db.queues import priors, reports
-from db.terms import Action, Origin, Priority, State
+from db.terms import Action, Origin, Priority
 
 PRIORITIES = {Origin.PUSHED: Priority.LIVE, Origin.FETCHED: Priority.PRIOR, Origin.IMPORTED: Priority.BACKLOG}
 
@@ -81,6 +80,7 @@ _DIGESTS = _SAME_UID.with_only_columns(Image.sha256).union_all(
     select(null()).where(Erasure.digest == bindparam("erased")),
 )
 _SAME_CONTENT = select(Image.id, Image.patient_id, Image.replaced_by_id).where(Image.sha256 == bindparam("sha256"))
+_BROKEN = select(Image.id).join(BrokenFile).where(Image.sha256 == bindparam("sha256"))
 _ADD_IMAGE, _ADD_RUN = insert(Image).returning(Image.id), insert(Run)
 
 
@@ -128,7 +128,7 @@ def receive_again(session: Session, image_id: int, copy: NewImage, actor: str) -
         audit.record(session, actor, Action.RECEIVE, f"image {image_id} again", whose)
     if copy.wants_report:
         report_after_all(session, image, copy.priority)
-    resume_after_damage(session, copy.sha256)
+    note_mended(session, copy.sha256)
     return Receipt(image_id, is_new=False)
 
 
@@ -159,11 +159,10 @@ def claim(session: Session, image: NewImage, filing: Filing, record: Patient | N
     }
 
 
-def resume_after_damage(session: Session, sha256: str) -> None:
-    """The work that failed over this file, whose name is in its error."""
-    for kind in (Run, Report):
-        stuck = update(kind).where(kind.error.is_not(None), kind.error.contains(sha256), kind.finished_at.is_(None))
-        session.connection().execute(stuck.values(state=State.PENDING, failures=0, error=None, due_at=now()))
+def note_mended(session: Session, sha256: str) -> None:
+    """The file of this name has just been written, or found sound."""
+    if image_id := session.connection().scalar(_BROKEN, {"sha256": sha256}):
+        broken_files.clear(session, "image", image_id)
 
 
 def report_after_all(session: Session, image: Image, priority: Priority) -> None:

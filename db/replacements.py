@@ -60,7 +60,7 @@ def correct(
     if record:  # its details may have become the record's
         filing.review_doubts(session, record.id)
     runs.restart(session, image.id, copy.priority)  # much else in a header bears on the analysis
-    receipts.resume_after_damage(session, old["sha256"])
+    receipts.note_mended(session, copy.sha256)
     detail = f"image {image.id}: {', '.join(changed) or 'header'}"
     for patient_id in {former_patient_id, image.patient_id or image.claimed_patient_id}:
         audit.record(session, actor, Action.CORRECT, detail, patient_id)

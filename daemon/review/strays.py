@@ -12,7 +12,6 @@ from pydicom.filereader import data_element_generator
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from daemon.dicom.header import stated_issuer
 from daemon.dicom.parsing import bounded, front, parse_front, readable, text
 from daemon.dicom.part10 import read_meta
 from daemon.dicom.times import parse_date
@@ -22,7 +21,7 @@ from db.models import Image, Output
 from db.names import fold
 from db.persons import real_birth_date
 
-_PAST_PATIENT = 0x00101000
+_PAST_SERIES = 0x00200010
 _STREAM = {"yield_per": 10_000}
 
 
@@ -37,36 +36,35 @@ class Marks:
 
     def are_in(self, path: Path) -> bool:
         try:
-            data = front(path)
-            with readable():
-                return self._are_in(data)
-        except (OSError, BadFile):
+            return self._are_in(front(path))
+        except FileNotFoundError:
             return False
 
     def _are_in(self, data: bytes) -> bool:
         header = _salvage(data)
-        if identifier := text(header, "PatientID"):
-            issuer = stated_issuer(header)
-            if any(identifier == own and issuer in (None, own_issuer) for own, own_issuer in self.ids):
-                return True
-            return text(header, "SOPInstanceUID") in self.uids
-        if text(header, "SOPInstanceUID") in self.uids:
+        identifier, issuer = _value(header, "PatientID"), _value(header, "IssuerOfPatientID")
+        if any(identifier == own and issuer in ("", own_issuer) for own, own_issuer in self.ids):
             return True
-        born = real_birth_date(parse_date(text(header, "PatientBirthDate")))
+        if _value(header, "SOPInstanceUID") in self.uids:
+            return True
+        is_broken = "SeriesInstanceUID" not in header and "Rows" not in header
+        if identifier and (not is_broken or any(identifier == own for own, _ in self.ids)):
+            return False  # where a header breaks, what passes for its ID may be cut short, or garbage
+        born = real_birth_date(parse_date(_value(header, "PatientBirthDate")))
         if born and self.birth_dates and born not in self.birth_dates:
             return False
-        if name := fold(text(header, "PatientName")):
+        if name := fold(_value(header, "PatientName")):
             return name in map(fold, self.names)
         spelt = (name.encode(code, "replace") for name in self.names for code in ("utf-8", "latin-1"))
-        is_broken = "Rows" not in header
-        return text(header, "StudyInstanceUID") in self.uids or (is_broken and any(each in data for each in spelt))
+        return _value(header, "StudyInstanceUID") in self.uids or (is_broken and any(each in data for each in spelt))
 
 
 def unfiled(session: Session, store: Store, marks: Marks) -> list[int]:
-    """The ids of images that name no patient ID which could be read, and that nobody has filed."""
-    nobody = Image.patient_id.is_(None), Image.claimed_patient_id.is_(None), Image.replaced_by_id.is_(None)
-    rows = session.execute(select(Image.id, Image.sha256).where(*nobody)).all()
-    return [image_id for image_id, sha256 in rows if marks.are_in(store.image_path(sha256))]
+    """The ids of images that nobody has filed, and that have no patient ID or a header that breaks off."""
+    nobody = Image.patient_id.is_(None) & Image.claimed_patient_id.is_(None)
+    broken = (Image.series_uid == "") & Image.study_id.is_(None) & (Image.patient_id == Image.claimed_patient_id)
+    rows = session.execute(select(Image.id, Image.sha256).where(nobody | broken, Image.replaced_by_id.is_(None)))
+    return [image_id for image_id, sha256 in rows.all() if marks.are_in(store.image_path(sha256))]
 
 
 def without_rows(session: Session, store: Store, marks: Marks) -> Iterator[Path]:
@@ -74,6 +72,12 @@ def without_rows(session: Session, store: Store, marks: Marks) -> Iterator[Path]
     columns = Image.sha256, Output.file_name
     known = {name for column in columns for name in session.scalars(select(column), execution_options=_STREAM)}
     return (path for path in store.files() if path.stem not in known and marks.are_in(path))
+
+
+def _value(header: Dataset, keyword: str) -> str:
+    with suppress(BadFile), readable():
+        return text(header, keyword)
+    return ""
 
 
 def _salvage(data: bytes) -> Dataset:
@@ -85,6 +89,6 @@ def _salvage(data: bytes) -> Dataset:
     with suppress(BadFile), readable():
         is_implicit = not data[len(read_meta(file)) + 4 :][:2].isupper()
         with bounded(file, in_values=True) as counted:
-            for element in data_element_generator(counted, is_implicit, True, lambda tag, *_: tag >= _PAST_PATIENT):
+            for element in data_element_generator(counted, is_implicit, True, lambda tag, *_: tag >= _PAST_SERIES):
                 header[element.tag] = element
     return header

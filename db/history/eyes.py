@@ -19,8 +19,9 @@ from db.models import (
 from db.queues import reports
 from db.terms import State
 
-FILED_SIDE = func.coalesce(StoredResult.side, Image.stated_side)
-"""A photo whose picture contradicts its header is listed, with that reason, under the header's side."""
+FILED_SIDE = func.coalesce(Image.stated_side, StoredResult.side)
+"""A photo whose picture contradicts its header is listed, with that reason, under the header's side. One that was
+moved leaves its former eye at once, and not only when it has been analysed again."""
 
 BASELINE_QUIET = timedelta(seconds=5)
 """An earlier baseline has every visit compared again. Where visits arrive newest first, that waits for the last."""

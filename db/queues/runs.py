@@ -68,6 +68,8 @@ def restart(session: Session, image_id: int, priority: Priority) -> None:
 def set_aside(session: Session, run_id: int, error: str) -> None:
     """At once, because another try cannot help. The image's present result stands."""
     tasks.fail(session, Run, [run_id], error, most_tries=1)
+    if patient_id := session.scalar(select(Image.patient_id).join(Run).where(Run.id == run_id)):
+        eyes.mark_patient_outdated(session, patient_id)  # its other photos need not wait for this one
 
 
 def record(session: Session, run_id: int, result: StoredResult) -> bool:
