@@ -76,6 +76,7 @@ class ReportDispatcher(Dispatcher[int]):
             patient_id=order.patient_id,
             version=order.version.number,
             statement=order.statement,
+            sha256=hashlib.sha256(written.data).hexdigest(),
         )
 
     def _discard(self, draft: Draft) -> None:

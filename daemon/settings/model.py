@@ -28,6 +28,13 @@ def _split(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
+def _lower(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_lower(each) for each in value]
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lower)
 CommaSeparated = BeforeValidator(_split)
 OutputKind = Literal["sr", "pdf", "overlay", "segmentation"]
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
@@ -43,8 +50,9 @@ class Settings(BaseSettings):
     data_dir: Location = Field(default_factory=_default_data_dir)
     database_url: SecretStr | None = None
     min_free_mb: int = Field(1024, ge=0)
+    keep_unanalysed_days: float | None = Field(None, gt=0, le=36500)
     time_zone: ZoneInfo = Field(default_factory=get_localzone)
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
 
     ae_title: AETitle = "FUNDUSD"
     host: str = "127.0.0.1"
@@ -55,11 +63,11 @@ class Settings(BaseSettings):
     network_timeout_seconds: PositiveFloat = 60
 
     destinations: Annotated[tuple[AnyPeer, ...], NoDecode, CommaSeparated] = ()
-    outputs: Annotated[tuple[OutputKind, ...], NoDecode, CommaSeparated] = get_args(OutputKind)
+    outputs: Annotated[tuple[OutputKind, ...], NoDecode, AnyCase, CommaSeparated] = get_args(OutputKind)
     study_quiet_seconds: float = Field(15, ge=0, le=86400)
 
     query_source: Annotated[AnyPeer | None, NoDecode] = None
-    query_method: Literal["move", "get"] = "move"
+    query_method: Annotated[Literal["move", "get"], AnyCase] = "move"
     retrieve_timeout_seconds: PositiveFloat = 600
     poll_minutes: PositiveFloat | None = None
     poll_days: int = Field(3, ge=0, le=366)
@@ -76,14 +84,14 @@ class Settings(BaseSettings):
     http_proxies: Annotated[tuple[IPvAnyNetwork, ...], NoDecode, CommaSeparated] = ()
     http_user_header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]+$")] | None = None
 
-    devices: Annotated[tuple[str, ...], NoDecode, CommaSeparated] = ()
+    devices: Annotated[tuple[str, ...], NoDecode, AnyCase, CommaSeparated] = ()
     workers: PositiveInt | None = None
     batch_size: PositiveInt | None = None
     analysis_timeout_seconds: PositiveFloat = 120
     nightly: bool = True
     nightly_window: Annotated[Window, NoDecode] = Window.model_validate("22:00-06:00")
 
-    cluster: str | None = None
+    cluster: Annotated[str | None, AnyCase] = None
     cluster_certificate: Location | None = None
     cluster_key: Location | None = None
     cluster_ca: Location | None = None

@@ -40,4 +40,4 @@ class BrokenFile(Base):
     output_id: Mapped[int | None] = owner("outputs")
     problem: Mapped[str]
     checked_at: Mapped[datetime] = mapped_column(index=True)
-    accepted: Mapped[Flag]  # as lost for good, by `fundusd verify --accept-loss`
+    accepted: Mapped[Flag] = mapped_column(index=True)  # as lost for good, by `fundusd verify --accept-loss`

@@ -7,7 +7,7 @@ from sqlalchemy import JSON, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from db.models.archive import Image, Study
-from db.models.base import NEVER_REUSE_IDS, Base, Counter, Key, Stamp, owner, partial_index
+from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, Stamp, owner, partial_index
 from db.models.measures import StoredResult
 from db.terms import Action, State
 
@@ -69,11 +69,15 @@ class Report(Task, Base):
     outputs: Mapped[list["Output"]] = relationship(back_populates="report", passive_deletes=True)
 
 
+DROPPABLE = "kind <> 'sr' AND NOT dropped AND NOT committed"
+"""Outputs whose files go once they are delivered. The SR is small, and is the record of what was said."""
+
+
 class Output(Base):
     """An SR, PDF, overlay or Segmentation. Its file is written once, so every attempt sends the same bytes."""
 
     __tablename__ = "outputs"
-    __table_args__ = NEVER_REUSE_IDS
+    __table_args__ = (partial_index("ix_outputs_droppable", "id", where=DROPPABLE), NEVER_REUSE_IDS)
 
     id: Mapped[Key]
     report_id: Mapped[int] = owner("reports")
@@ -86,6 +90,9 @@ class Output(Base):
     patient_id: Mapped[int | None] = mapped_column(index=True)  # whose ID it bears; see `db.queues.reports.forget`
     version: Mapped[int] = mapped_column(default=1)
     statement: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)  # see `daemon.reports.versions`
+    sha256: Mapped[str | None]  # of the whole file; None if an old version wrote it
+    dropped: Mapped[Flag]  # its file is gone
+    committed: Mapped[Flag]  # a PACS sent it back, and was told that it is safe with us
 
     report: Mapped[Report] = relationship(back_populates="outputs")
     deliveries: Mapped[list["Delivery"]] = relationship(back_populates="output", passive_deletes=True)
@@ -96,6 +103,7 @@ class Delivery(Task, Base):
     __table_args__ = (
         UniqueConstraint("output_id", "destination"),
         Index(None, "state", "destination", "failures", "id"),
+        Index(None, "destination", "finished_at"),
         partial_index("ix_deliveries_failing", "state", where="error IS NOT NULL"),
         NEVER_REUSE_IDS,
     )

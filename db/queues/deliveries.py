@@ -28,6 +28,7 @@ class DueDelivery:
     transfer_syntax_uid: str
     study_id: int
     patient_id: int | None
+    sha256: str | None
 
 
 def due(
@@ -36,14 +37,15 @@ def due(
     """The least tried first, so that refused objects never hold up a new report."""
     query = (
         select(Delivery.id, Output.kind, Output.file_name, Output.sop_class_uid, Output.transfer_syntax_uid)
-        .add_columns(Report.study_id, Output.patient_id)
+        .add_columns(Report.study_id, Output.patient_id, Output.sha256)
         .join(Delivery.output)
         .join(Output.report)
         .where(tasks.is_due(Delivery), Delivery.destination == destination)
-        .where(Output.sop_class_uid.not_in(but_classes), Delivery.id.not_in(but_ids))
         .order_by(Delivery.failures, Delivery.id)
         .limit(MOST_AT_ONCE)
     )
+    if but_classes or but_ids:
+        query = query.where(Output.sop_class_uid.not_in(but_classes), Delivery.id.not_in(but_ids))
     return [DueDelivery(*row) for row in session.execute(query)]
 
 

@@ -200,7 +200,7 @@ def forget(session: Session, patient_ids: Collection[int], image_ids: Collection
             elif any(photos[key]["status"] != "removed" for key in named):
                 emptied = {key: {"number": photos[key].get("number"), "status": "erased"} for key in named}
                 output.statement = output.statement | {"photos": photos | emptied, "eyes": {}}
-                output.report.result_id = None
+                output.report.result_id, output.dropped = None, True
                 session.execute(delete(Delivery).where(Delivery.output_id == output.id, Delivery.state != State.DONE))
             else:
                 continue

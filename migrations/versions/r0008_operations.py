@@ -7,7 +7,7 @@ revision = "0008"
 down_revision = "0007"
 
 # Which instances a commitment named was not kept, so whatever one may have named counts as committed.
-LAST_COMMITMENT = "SELECT max(coalesce(finished_at, CURRENT_TIMESTAMP)) FROM commitments"
+LAST_COMMITMENT = "SELECT max(coalesce(finished_at, '9999-01-01')) FROM commitments"
 
 
 def upgrade() -> None:
@@ -36,9 +36,16 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["image_id"], ["images.id"], name="fk_broken_files_image_id", ondelete="CASCADE"),
         sa.ForeignKeyConstraint(["output_id"], ["outputs.id"], name="fk_broken_files_output_id", ondelete="CASCADE"),
     )
-    for column in ("image_id", "output_id", "checked_at"):
+    for column in ("image_id", "output_id", "checked_at", "accepted"):
         op.create_index(f"ix_broken_files_{column}", "broken_files", [column])
 
-    op.add_column("images", sa.Column("committed", sa.Boolean(), nullable=False, server_default=sa.false()))
+    for table, column in (("images", "committed"), ("outputs", "committed"), ("outputs", "dropped")):
+        op.add_column(table, sa.Column(column, sa.Boolean(), nullable=False, server_default=sa.false()))
+    op.add_column("outputs", sa.Column("sha256", sa.Text()))
     op.execute(f"UPDATE images SET committed = TRUE WHERE received_at <= ({LAST_COMMITMENT})")
+    older = f"SELECT id FROM reports WHERE finished_at <= ({LAST_COMMITMENT})"
+    op.execute(f"UPDATE outputs SET committed = TRUE WHERE report_id IN ({older})")
     op.create_index("ix_images_received_at", "images", ["received_at"])
+    op.create_index("ix_deliveries_destination_finished_at", "deliveries", ["destination", "finished_at"])
+    droppable = sa.text("kind <> 'sr' AND NOT dropped AND NOT committed")
+    op.create_index("ix_outputs_droppable", "outputs", ["id"], sqlite_where=droppable, postgresql_where=droppable)

@@ -110,6 +110,9 @@ class Daemon:
     def health(self):
         return httpx.get(f"{self.url}/healthz", timeout=60, trust_env=False)
 
+    def failing(self):
+        return {name for name, passes in self.health().json()["checks"].items() if not passes}
+
     def rows(self, query):
         with self.database.read() as session:
             return session.execute(query).all()
@@ -144,7 +147,8 @@ class Daemon:
         return wait_for(check, seconds, condition)
 
     def wait_ready(self):
-        self.wait_for(lambda: self.health().is_success)
+        """Whatever its destinations do."""
+        self.wait_for(lambda: self.failing() <= {"delivery"})
 
     def wait_idle(self, seconds=180):
         """Until every task but the night's is done or set aside."""

@@ -122,3 +122,11 @@ def test_one_worker_for_each_gpu_and_no_more_threads_than_cores():
     assert plan_allocations(("cpu",), None, 2) == [Allocation("cpu", 2)]
     for cores in range(1, 65):
         assert 0 < sum(allocation.threads for allocation in plan_allocations(("cpu",), None, cores)) <= cores
+
+
+def test_words_from_a_fixed_choice_may_be_in_capitals():
+    certificates = dict.fromkeys(("cluster_certificate", "cluster_key", "cluster_ca"), "any.pem")
+    words = {"log_level": "INFO", "query_method": "Get", "outputs": "SR, PDF", "cluster": "TLS://dask:8786"}
+    loud = load_settings(devices=["CUDA:0"], **words, **certificates)
+    assert (loud.log_level, loud.query_method, loud.outputs) == ("info", "get", ("sr", "pdf"))
+    assert (loud.devices, loud.cluster) == (("cuda:0",), "tls://dask:8786")
