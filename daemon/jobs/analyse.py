@@ -10,6 +10,7 @@ from daemon.analysis.result import Analysis
 from daemon.analysis.rows import to_row
 from daemon.context import Context
 from daemon.jobs.dispatcher import Dispatcher
+from daemon.review.trace import keep_correction
 from daemon.runtime.store import DamagedFile
 from daemon.workers import tasks
 from daemon.workers.base import Worker
@@ -71,7 +72,8 @@ class AnalysisDispatcher(Dispatcher[list[QueuedImage]]):
             rows = [(job, to_row(analysis, self.fingerprint)) for job, analysis in done]
             with context.database.write() as session:
                 for job, row in rows:
-                    runs.record(session, job.run_id, row)
+                    if runs.record(session, job.run_id, row):
+                        keep_correction(session, row)
                 for job, error in damaged:
                     runs.set_aside(session, job.run_id, str(error))
                     broken_files.mark(session, "image", job.image_id, str(error))

@@ -20,7 +20,7 @@ class Comparer(Stage):
             outdated = eyes.outdated(session)
         for eye in outdated:
             with context.monitor.seconds.labels("compare").time():
-                refresh(context.database, eye.id, context.toolkit.compare)
+                refresh(context.database, eye.id, context.toolkit.compare, context.toolkit.compare_lesions)
             self.wake_next()
         if outdated:
             self.wake()

@@ -20,7 +20,7 @@ _KEY = Comparison.reference_id, Comparison.result_id
 
 
 class Pairs:
-    """What it reads back has the figures alone, without the traces and the mapping."""
+    """Of a stored pair, a call gives the figures alone, without the traces and the mapping."""
 
     def __init__(self, session: Session, photos: Sequence[FiledPhoto], compare: Compare) -> None:
         self._session = session
@@ -35,6 +35,11 @@ class Pairs:
         if key not in self._known:
             self._known[key] = self._fresh[key] = self._measure(*key)
         return self._known[key]
+
+    def whole(self, reference: FiledPhoto, other: FiledPhoto) -> PairedChange:
+        self(reference, other)
+        key = reference.result_id, other.result_id
+        return self._fresh.get(key) or PairedChange.from_json(self._session.get_one(Comparison, key).paired)
 
     def _measure(self, *ids: int) -> PairedChange:
         found = self._session.execute(select(Detail.result_id, Detail.signature).where(Detail.result_id.in_(ids)))

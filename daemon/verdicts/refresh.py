@@ -1,11 +1,9 @@
 """Keeps each eye's rows in step with its current results and with people's decisions."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 from sqlalchemy import delete, insert, select, update
@@ -13,24 +11,29 @@ from sqlalchemy.orm import Session
 
 from daemon.analysis.packing import unpack_outlines
 from daemon.measures import VESSEL_MEASURES
-from daemon.verdicts import findings
+from daemon.verdicts import findings, lesions
+from daemon.verdicts.lesions import CompareLesions, Progress, Row
 from daemon.verdicts.pairs import Compare, Pairs
-from daemon.verdicts.photos import FiledPhoto, read_photos
+from daemon.verdicts.photos import FiledPhoto, Photos, read_photos
 from daemon.verdicts.timeline import VisitVerdict, newest_fingerprint, timeline
 from daemon.verdicts.work import update_worklist
 from db.database import Database
 from db.history import eyes
 from db.history.change import Slope
-from db.models import Detail, EyeHistory, Lesion, StoredResult, Visit, VisitLesion, VisitPhoto
+from db.models import Detail, EyeHistory, StoredResult, Visit, VisitLesion, VisitPhoto
 from db.queues import reports
 from db.terms import Change
 from pipeline import comparison
+from pipeline.comparison.lesions import compare_lesions
 from pipeline.retinopathy.eye import Finding, PhotoFinding
 
-Row = dict[str, Any]
 
-
-def refresh_outdated(database: Database, patient_id: int | None = None, compare: Compare | None = None) -> None:
+def refresh_outdated(
+    database: Database,
+    patient_id: int | None = None,
+    compare: Compare | None = None,
+    compare_lesions: CompareLesions = compare_lesions,
+) -> None:
     """At once, for a command or a page that has changed something."""
     while True:
         with database.read() as session:
@@ -38,10 +41,12 @@ def refresh_outdated(database: Database, patient_id: int | None = None, compare:
         if not batch:
             return
         for eye in batch:
-            refresh(database, eye.id, compare or comparison.compare)
+            refresh(database, eye.id, compare or comparison.compare, compare_lesions)
 
 
-def refresh(database: Database, eye_id: int, compare: Compare) -> None:
+def refresh(
+    database: Database, eye_id: int, compare: Compare, compare_lesions: CompareLesions = compare_lesions
+) -> None:
     """Comparing is slow, so all is worked out before other writers have to wait."""
     with database.read() as session:
         eye = session.get(EyeHistory, eye_id)
@@ -52,7 +57,11 @@ def refresh(database: Database, eye_id: int, compare: Compare) -> None:
         other_eye = cache(partial(read_photos, session, eye.patient_id, "R" if eye.side == "L" else "L"))
         detailed = partial(_with_outlines, session)
         visits = timeline(photos, pairs, detailed, lambda study: [p for p in other_eye() if p.study_id == study])
-        rows, lesions = _visit_rows(session, eye_id, visits), _lesion_rows(session, visits)
+        measured = _measured(visits)
+        progress = lesions.progress(session, eye_id, measured, pairs, compare_lesions)
+        visits = [replace(visit, progress=each) for visit, each in zip(visits, progress, strict=True)]
+        rows = _visit_rows(session, eye_id, visits, measured)
+        extents = list(map(_lesion_rows, lesions.extents(session, measured), progress))
     with database.write() as session:
         pairs.save(session)
         marked = select(EyeHistory.refresh_at).where(EyeHistory.id == eye_id, EyeHistory.outdated)
@@ -66,7 +75,7 @@ def refresh(database: Database, eye_id: int, compare: Compare) -> None:
             return
         connection.execute(delete(Visit).where(Visit.eye_id == eye_id))
         ids = connection.scalars(insert(Visit).returning(Visit.id, sort_by_parameter_order=True), rows).all()
-        for table, parts in ((VisitLesion, lesions), (VisitPhoto, [list(_photo_rows(each)) for each in visits])):
+        for table, parts in ((VisitLesion, extents), (VisitPhoto, [list(_photo_rows(each)) for each in visits])):
             if children := [row | {"visit_id": id_} for id_, part in zip(ids, parts, strict=True) for row in part]:
                 connection.execute(insert(table), children)
         connection.execute(update(EyeHistory).where(EyeHistory.id == eye_id), _eye_row(visits))
@@ -96,8 +105,7 @@ def _measured(visits: Sequence[VisitVerdict]) -> list[list[FiledPhoto]]:
     return [[photo for photo in visit.own if photo.fingerprint == fingerprint] for visit in visits]
 
 
-def _visit_rows(session: Session, eye_id: int, visits: Sequence[VisitVerdict]) -> list[Row]:
-    measured = _measured(visits)
+def _visit_rows(session: Session, eye_id: int, visits: Sequence[VisitVerdict], measured: Sequence[Photos]) -> list[Row]:
     query = select(StoredResult.id, *(getattr(StoredResult, measure.key) for measure in VESSEL_MEASURES))
     found = session.execute(query.where(StoredResult.id.in_([photo.result_id for each in measured for photo in each])))
     vessels = {row.id: row._asdict() for row in found}
@@ -122,6 +130,8 @@ def _visit_rows(session: Session, eye_id: int, visits: Sequence[VisitVerdict]) -
             "mismatch": bool(visit.misfiled),
             "score": visit.finding and visit.finding.score,
             "graded_by": visit.graded_by,
+            "progressed": visit.progress.progressed,
+            "lesions_compared": visit.progress.compared,
         }
         rows.append(row)
     return rows
@@ -150,28 +160,9 @@ def _photo_rows(visit: VisitVerdict) -> Iterator[Row]:
         }
 
 
-def _lesion_rows(session: Session, visits: Sequence[VisitVerdict]) -> list[list[Row]]:
-    """Of each class, the median photo among those of the kind and view that stand for the visit."""
-    measured = _measured(visits)
-    query = select(Lesion.result_id, Lesion.region, Lesion.count, Lesion.area_px, Lesion.field_share, Lesion.area_mm2)
-    of_photo = defaultdict(list)
-    for row in session.execute(query.where(Lesion.result_id.in_([p.result_id for each in measured for p in each]))):
-        of_photo[row.result_id].append(row._asdict())
-    # The avascular zone is outlined on two kinds of angiogram, whose areas cannot be set in one line.
-    kind_of = {
-        row["region"]: photo.kind for photos in measured for photo in photos for row in of_photo[photo.result_id]
-    }
-    found = []
-    for photos in measured:
-        alike: dict[str, list[Row]] = defaultdict(list)
-        views: dict[str, str | None] = {}
-        for photo in photos:
-            for lesion in of_photo[photo.result_id]:
-                region = lesion["region"]
-                if photo.kind == kind_of[region] and views.setdefault(region, photo.view) == photo.view:
-                    alike[region].append(lesion)
-        found.append([sorted(each, key=lambda row: row["field_share"])[len(each) // 2] for each in alike.values()])
-    return found
+def _lesion_rows(extents: list[Row], progress: Progress) -> list[Row]:
+    counts = (progress.counts.get(row["region"], (None, None)) for row in extents)
+    return [row | {"new_count": new, "gone_count": gone} for row, (new, gone) in zip(extents, counts, strict=True)]
 
 
 def _eye_row(visits: Sequence[VisitVerdict]) -> Row:

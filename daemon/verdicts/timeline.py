@@ -1,7 +1,7 @@
 """From an eye's photos to the verdict on each of its visits. Pure: `refresh` reads and writes the rows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 from itertools import pairwise
@@ -9,6 +9,7 @@ from itertools import pairwise
 from daemon.verdicts import arcade, findings, identity
 from daemon.verdicts.arcade import ArcadeVerdict
 from daemon.verdicts.findings import Detailed, Verification, own_finding
+from daemon.verdicts.lesions import Progress
 from daemon.verdicts.photos import FiledPhoto, Pair, Photos, by_visit, day_of, decided
 from db.terms import Act, Change
 from pipeline.retinopathy.eye import Finding
@@ -22,6 +23,7 @@ class VisitVerdict:
     finding: Finding | None
     graded_by: str | None
     verification: Verification | None
+    progress: Progress = field(default_factory=Progress)
 
     @property
     def photos(self) -> Photos:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from daemon.measures import REGION_NAMES
 from daemon.verdicts import findings
 from daemon.verdicts.arcade import BOTH
 from daemon.verdicts.photos import FiledPhoto, decided
@@ -13,7 +14,7 @@ from daemon.verdicts.timeline import VisitVerdict
 from db import worklist
 from db.models import Image, StoredResult, WorkItem
 from db.terms import Act, Age, Change, Concern
-from pipeline.terms import Attention
+from pipeline.terms import Attention, Region
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,15 @@ def _narrowing(visit: VisitVerdict) -> _Flag | None:
     return _Flag(Concern.NARROWED, -found.change_deg, reason, visit.shown, found.threshold_deg)
 
 
+def _progression(visit: VisitVerdict) -> _Flag | None:
+    if not visit.progress.progressed:
+        return None
+    new = {Region(region): count for region, (count, _) in visit.progress.counts.items() if count}
+    listed = ", ".join(f"{REGION_NAMES[region].lower()} {count}" for region, count in new.items())
+    photo, total = next(iter(visit.raised), visit.shown), sum(new.values())
+    return _Flag(Concern.PROGRESSED, total, f"New lesions since the previous visit: {listed}.", photo, total / 2)
+
+
 def _retake(visit: VisitVerdict) -> _Flag | None:
     if visit.finding and visit.finding.attention is Attention.RETAKE:
         return _Flag(Concern.RETAKE, 0, visit.finding.reason, visit.raised[0])
@@ -49,6 +59,7 @@ def _retake(visit: VisitVerdict) -> _Flag | None:
 _KINDS: dict[Collection[Concern], Callable[[VisitVerdict], _Flag | None]] = {
     worklist.PROMPTS: _prompt,
     (Concern.NARROWED,): _narrowing,
+    (Concern.PROGRESSED,): _progression,
     (Concern.RETAKE,): _retake,
 }
 

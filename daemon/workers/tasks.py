@@ -14,9 +14,11 @@ from daemon.reports.objects import EncodedObject, Order, ReportKind
 from daemon.runtime.heap import keep_freed_memory
 from daemon.runtime.logs import describe, trace
 from daemon.runtime.store import DamagedFile, check, read_checked
+from daemon.verdicts.lesions import CompareLesions
 from daemon.verdicts.pairs import Compare
 from daemon.workers.base import Allocation, Unavailable, WorkFailed
 from pipeline.comparison import compare
+from pipeline.comparison.lesions import compare_lesions
 from pipeline.fingerprint import DEFAULT_OPTIONS, fingerprint
 from pipeline.results import Result
 from pipeline.terms import Eye, Status
@@ -49,6 +51,7 @@ class Toolkit:
     fingerprint: Callable[[], str] = fingerprint
     load_analyser: Callable[[Allocation], "PhotoAnalyser"] = load_analyser
     compare: Compare = compare
+    compare_lesions: CompareLesions = compare_lesions
 
 
 @cache

@@ -6,12 +6,9 @@ from sqlalchemy import ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from db.models.archive import Patient, Study
-from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, owner, partial_index
+from db.models.base import NEVER_REUSE_IDS, Base, Counter, Flag, Key, owner
 from db.models.measures import Findings, LesionMeasures, StoredResult, VesselMeasures
 from db.terms import Change
-
-FLAGGED = "(change = 'narrowed' OR suspected OR mismatch)"
-"""The eyes on the worklist. SQLite uses a partial index only for a query that repeats its condition as written."""
 
 
 class VisitLesion(LesionMeasures, Base):
@@ -68,6 +65,7 @@ class Visit(Findings, VesselMeasures, Slopes, Base):
     mismatch: Mapped[bool]  # one of its photos is misfiled
     score: Mapped[float | None]
     progressed: Mapped[bool | None]  # more new lesions than repeat photos show
+    lesions_compared: Mapped[str | None]  # the results behind that, and behind the new and gone counts
     graded_by: Mapped[str | None]  # the reviewer whose word stands in place of the machine's
     verified_by: Mapped[str | None]
     verified_at: Mapped[datetime | None]
@@ -82,10 +80,6 @@ class EyeHistory(Findings, Slopes, Base):
     __tablename__ = "eyes"
     __table_args__ = (
         UniqueConstraint("patient_id", "side"),
-        Index(None, "change", "last_visit_on"),
-        Index(None, "suspected", "last_visit_on"),
-        Index(None, "mismatch", "last_visit_on"),
-        partial_index("ix_eyes_flagged", "last_visit_on", where=FLAGGED),
         NEVER_REUSE_IDS,
     )
 

@@ -26,7 +26,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
         **FINDINGS,
         **VESSELS,
         **dict.fromkeys(("threshold_deg", "slope_deg_per_year", "slope_low", "slope_high"), sa.Double()),
-        **dict.fromkeys(("veins", "graded_by", "verified_by", "verification"), sa.Text()),
+        **dict.fromkeys(("veins", "graded_by", "verified_by", "verification", "lesions_compared"), sa.Text()),
         "baseline_on": sa.Date(),
         "progressed": sa.Boolean(),
         "verified_at": INSTANT,
@@ -88,6 +88,8 @@ def _required(**types: Any) -> list[sa.Column[Any]]:
 def upgrade() -> None:
     for view in ("image_measures", "visit_measures", "lesion_measures", "eye_trends"):
         op.execute(f"DROP VIEW {view}")
+    for index in ("flagged", *(f"{name}_last_visit_on" for name in ("change", "suspected", "mismatch"))):
+        op.drop_index(f"ix_eyes_{index}", "eyes")
     for table, columns in COLUMNS.items():
         for name, kind in columns.items():
             op.add_column(table, sa.Column(name, kind))

@@ -170,11 +170,11 @@ def test_todays_patients_come_before_history_and_then_the_most_urgent_first(data
 
 
 def test_visits_that_arrive_newest_first_are_compared_once_they_have_all_come(database, monkeypatch):
-    def as_the_daemon(database, compare):
+    def as_the_daemon(database, compare, compare_lesions):
         with database.read() as session:
             due = eyes.outdated(session)
         for eye in due:
-            refresh(database, eye.id, compare)
+            refresh(database, eye.id, compare, compare_lesions)
 
     monkeypatch.setattr(histories, "refresh_outdated", as_the_daemon)
     monkeypatch.setattr(eyes, "BASELINE_QUIET", timedelta(hours=1))
@@ -183,4 +183,4 @@ def test_visits_that_arrive_newest_first_are_compared_once_they_have_all_come(da
     refresh_outdated(database, compare=compare)
     assert [each.change for each in visits(database)] == ["baseline", *["stable"] * 19]
     with database.read() as session:
-        assert session.scalar(select(func.count()).select_from(Comparison)) < 30
+        assert session.scalar(select(func.count()).select_from(Comparison)) < 50  # in place of 190

@@ -17,7 +17,7 @@ from db.terms import Origin
 from pipeline.results import Result
 from pipeline.terms import Eye, Kind, Status
 from tests.support.results import measured_result
-from tests.support.standin import compare, signature
+from tests.support.standin import compare, compare_lesions, signature
 
 
 def add_image(database, patient="P1", day="2025-01-01", *, side="L", issuer="", name="Simulated^Patient", **columns):
@@ -54,7 +54,7 @@ def add_result(database, image_id, angle, *, side="L", person=1, fingerprint="on
     with database.write() as session:
         run_id = session.scalar(select(Run.id).where(Run.image_id == image_id, Run.finished_at.is_(None)))
         assert runs.record(session, run_id, row)
-    refresh_outdated(database, compare=compare)
+    refresh_outdated(database, compare=compare, compare_lesions=compare_lesions)
     return row.id
 
 

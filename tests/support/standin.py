@@ -76,11 +76,15 @@ def compare(reference, other):
     return PairedChange(True, None, change, change / 2, change / 2, "both", THRESHOLD_DEG, 1.7, _IN_PLACE, *traces)
 
 
+def compare_lesions(earlier, later, pairs):
+    return None
+
+
 def fingerprint():
     return os.environ.get("STANDIN_VERSION", "standin-1")
 
 
-TOOLKIT = Toolkit(fingerprint, Analyser, compare)
+TOOLKIT = Toolkit(fingerprint, Analyser, compare, compare_lesions)
 
 if __name__ == "__main__":
     from daemon.service import serve
