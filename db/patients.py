@@ -1,6 +1,6 @@
 """Finding a patient."""
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from db.models import Patient
@@ -18,3 +18,17 @@ def with_identifier(session: Session, identifier: str, issuer: str | None = None
     query = select(Patient).where(Patient.identifier == identifier).order_by(Patient.issuer)
     found = session.scalars(query if issuer is None else query.where(Patient.issuer == issuer)).all()
     return {survivor(session, patient): patient.issuer for patient in found}
+
+
+def records_of(session: Session, patient_id: int) -> list[Patient]:
+    """The patient who was kept, then the records that were merged into theirs. Empty once erased."""
+    if (patient := session.get(Patient, patient_id)) is None:
+        return []
+    kept = survivor(session, patient)
+    return [kept, *session.scalars(select(Patient).where(Patient.merged_into_id == kept.id))]
+
+
+def from_id(session: Session, first_id: int, limit: int) -> list[Patient]:
+    """A page of everyone, which stays in step while patients are added and erased."""
+    everyone = select(Patient).where(Patient.id >= first_id, func.coalesce(Patient.merged_into_id, 0) == 0)
+    return list(session.scalars(everyone.order_by(Patient.id).limit(limit)))

@@ -16,6 +16,7 @@ from daemon.verdicts.pairs import Compare
 from daemon.web import agreement, api, operations, pages, photos, review_api, review_forms, visit
 from daemon.web.authentication import Authentication
 from daemon.web.backend import Backend
+from daemon.web.fhir import routes as fhir
 from daemon.web.health import health_router, metrics_router
 from daemon.web.rendering import compile_templates, failure, is_for_a_program, no_database
 from daemon.web.roles import needs
@@ -35,7 +36,7 @@ def create_app(
     app.state.backend = Backend(settings, database, monitor, fingerprint, compare)
     app.state.counts = operations.CountCache(app.state.backend)
     app.middleware("http")(Authentication(settings, database))
-    for routes in (pages, visit, photos, review_forms, agreement, operations, api, review_api):
+    for routes in (pages, visit, photos, review_forms, agreement, operations, api, review_api, fhir):
         app.include_router(routes.router, dependencies=[needs(Role.VIEWER)])
     app.include_router(review_forms.deciding)
     app.include_router(review_api.deciding)
@@ -52,7 +53,9 @@ def create_app(
 
 
 async def _refused(request: Request, error: HTTPException) -> Response:
-    return failure(request, error.status_code, NO_PAGE if error.detail == "Not Found" else error.detail)
+    response = failure(request, error.status_code, NO_PAGE if error.detail == "Not Found" else error.detail)
+    response.headers.update(error.headers or {})
+    return response
 
 
 async def _misaddressed(request: Request, error: RequestValidationError) -> Response:

@@ -18,6 +18,7 @@ from daemon import measures
 from daemon.runtime.logs import describe
 from daemon.trends import words
 from daemon.web import wording
+from daemon.web.fhir import resources as fhir
 from db.errors import DatabaseError
 from db.names import readable
 
@@ -96,6 +97,8 @@ def is_for_a_program(request: Request) -> bool:
 
 
 def failure(request: Request, status: int, why: str) -> Response:
+    if request.scope["path"].startswith("/fhir"):
+        return JSONResponse(fhir.outcome(status, why), status, HEADERS, fhir.MEDIA_TYPE)
     if is_for_a_program(request):
         return JSONResponse({"detail": why}, status, HEADERS)
     photo = re.search(r"/images/\d+(\?.*)?$", request.headers.get("referer", "")) if request.method == "POST" else None
