@@ -11,11 +11,12 @@ from contextlib import ExitStack, suppress
 from typing import NoReturn
 
 from daemon.dimse.commitment import Commitments
-from daemon.dimse.fetcher import NO_SOURCE, Fetcher
 from daemon.dimse.storage_scp import Listener
+from daemon.ingest.incoming import Reception
 from daemon.ingest.intake import Intake
 from daemon.jobs import nightly
-from daemon.jobs.scheduler import Job, troubles
+from daemon.jobs.fetch import plan_fetching
+from daemon.jobs.scheduler import troubles
 from daemon.jobs.stages import Stages
 from daemon.runtime.database import open_database
 from daemon.runtime.health import HEARTBEAT_SECONDS
@@ -26,10 +27,11 @@ from daemon.settings import Settings
 from daemon.web.access import directions
 from daemon.web.app import create_app
 from daemon.web.server import WebServer
+from daemon.web.stow import stow_router
 from daemon.workers.tasks import Toolkit
 from db import wal
 from db.clock import now
-from db.queues import destinations, priors
+from db.queues import destinations
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,7 @@ class Service:
         self.stages = Stages(settings, self.database, toolkit, lambda: nightly.is_night(settings, now()))
         self.scheduler = self.stages.context.scheduler
         self.intake = Intake(settings, self.database)
-        self._fetcher = self._plan_fetching()
+        self._fetcher = plan_fetching(self.stages.context, self.intake, self.stages.wake)
         self._titles = [peer.ae_title for peer in settings.destinations]
         self._evicted: queue.Queue[AlreadyRunning] = queue.Queue()
 
@@ -58,6 +60,7 @@ class Service:
         context.store.sweep()
         with self.stages, ExitStack() as front:
             app = create_app(settings, self.database, context.monitor, self.stages.analysis.fingerprint)
+            app.include_router(stow_router(settings, Reception(self.intake, context.monitor, self._on_arrival)))
             front.enter_context(WebServer(settings, app))
             listener = Listener(context, self.intake, Commitments(context), self._on_arrival)
             front.enter_context(listener)
@@ -100,14 +103,6 @@ class Service:
         self.stages.wake()
         if self._fetcher:
             self._fetcher.wake()
-
-    def _plan_fetching(self) -> Job | None:
-        if source := self.settings.query_source:
-            fetcher = Fetcher(self.stages.context, source, self.intake, self.stages.wake)
-            return self.scheduler.add("Fetching earlier images", fetcher.fetch_due)
-        with self.database.write() as session:  # or their reports would wait for nothing
-            priors.set_aside_all(session, NO_SOURCE)
-        return None
 
     def _queue_stale(self) -> None:
         nightly.queue_stale(self.settings, self.database, self.stages.analysis.fingerprint, now())

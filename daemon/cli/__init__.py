@@ -8,6 +8,7 @@ import typer
 
 from daemon.cli.analyze import analyze
 from daemon.cli.demo import demo
+from daemon.cli.fetch import fetch
 from daemon.cli.image import image
 from daemon.cli.importing import import_archive
 from daemon.cli.patient import patient
@@ -54,6 +55,7 @@ app.command("import")(import_archive)
 app.add_typer(patient)
 app.add_typer(image)
 app.add_typer(user)
+app.command()(fetch)
 app.command()(status)
 app.command()(retry)
 app.command()(reprocess)

@@ -79,7 +79,8 @@ class Commitments:
         if sender and sender.commitment_port:
             tls = settings.listens_with_tls
             return Peer(ae_title=sender.ae_title, host=request.address, port=sender.commitment_port, tls=tls)
-        return next((peer for peer in settings.destinations if peer.ae_title == request.sender), None)
+        nodes = (peer for peer in settings.destinations if isinstance(peer, Peer))
+        return next((peer for peer in nodes if peer.ae_title == request.sender), None)
 
     def _answer_here(self, association: Association, context: PresentationContextTuple, request: Commitment) -> None:
         """Does not wait for the response, because the sender may rather release, or send its next image."""

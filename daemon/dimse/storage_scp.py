@@ -17,18 +17,14 @@ from daemon.dimse.association import configure
 from daemon.dimse.commitment import Commitments
 from daemon.dimse.receiving import Incoming
 from daemon.dimse.server import Server
-from daemon.exceptions import BadFile, Problem
+from daemon.exceptions import Problem
+from daemon.ingest.incoming import CANNOT_UNDERSTAND, Reception
 from daemon.ingest.intake import Arrival, Intake
-from daemon.runtime.logs import describe
-from daemon.runtime.store import DiskFull
-from db.errors import DatabaseError
 from db.terms import Origin
 
 log = logging.getLogger(__name__)
 
 SUCCESS = 0x0000
-OUT_OF_RESOURCES = 0xA700
-CANNOT_UNDERSTAND = 0xC000
 SERVICES = (Verification, StorageCommitmentPushModel)
 """Offered besides storage, of which every class is accepted."""
 
@@ -40,8 +36,7 @@ class Listener:
         self, context: Context, intake: Intake, commitments: Commitments, on_arrival: Callable[[], None]
     ) -> None:
         self._context = context
-        self._intake = intake
-        self._on_arrival = on_arrival
+        self._reception = Reception(intake, context.monitor, on_arrival)
         settings = context.settings
         _config.UNRESTRICTED_STORAGE_SERVICE = True  # private classes too, or a forwarding queue jams on them
         _config.LOG_HANDLER_LEVEL = "none"
@@ -82,47 +77,30 @@ class Listener:
 
     def _store(self, event: evt.Event) -> int | Dataset:
         request: Any = event.request
-        monitor, arrival, incoming = self._context.monitor, self._arrival(event), request.DataSet
-        if not isinstance(incoming, Incoming):
-            return self._refuse(arrival, CANNOT_UNDERSTAND, "The request has no data set.")
-        try:
-            with monitor.seconds.labels("receive").time():
-                receipt = self._intake.take_spool(incoming.spool(), arrival)
-        except BadFile as error:
-            return self._refuse(arrival, CANNOT_UNDERSTAND, str(error))
-        except (DiskFull, OSError, DatabaseError) as error:
-            return self._refuse(arrival, OUT_OF_RESOURCES, describe(error))
-        except Exception:  # pynetdicom would answer with a failure too, but its log is off
-            log.exception("An object from %s could not be stored", arrival.actor)
-            return self._refuse(arrival, CANNOT_UNDERSTAND, "Internal error")
-        self._on_arrival()
-        outcome = "new" if receipt.is_new else "resent" if receipt.image_id else "own_output"
-        monitor.received.labels(outcome).inc()
-        log.debug("Image %s from %s: %s", receipt.image_id, arrival.actor, outcome)
-        if receipt.uid_conflict:
-            log.warning("Image %d has the UID of another image with other content; both are kept", receipt.image_id)
-        return SUCCESS
+        arrival, incoming = self._arrival(event), request.DataSet
+        if isinstance(incoming, Incoming):
+            failure = self._reception.take(incoming, arrival)
+        else:
+            failure = self._reception.refuse(arrival, CANNOT_UNDERSTAND, "The request has no data set.")
+        if failure is None:
+            return SUCCESS
+        answer = Dataset()
+        answer.Status, answer.ErrorComment = failure.status, failure.why.encode("ascii", "replace").decode()[:64]
+        return answer
 
     def _arrival(self, event: evt.Event) -> Arrival:
         request: Any = event.request
         peer, settings = event.assoc.requestor, self._context.settings
         names_us = (request.MoveOriginatorApplicationEntityTitle or "").strip() == settings.ae_title
-        fetched = self._intake.awaited.is_fetched(request.AffectedSOPInstanceUID, names_us)
-        return Arrival(
-            Origin.FETCHED if fetched else Origin.PUSHED,
+        pushed = Arrival(
+            Origin.PUSHED,
             peer.ae_title,
             peer.address,
-            wants_report=bool(settings.destinations) and not fetched,
+            wants_report=bool(settings.destinations),
             sop_class_uid=str(request.AffectedSOPClassUID).replace("\0", ""),
             sop_instance_uid=str(request.AffectedSOPInstanceUID).replace("\0", ""),
         )
-
-    def _refuse(self, arrival: Arrival, status: int, why: str) -> Dataset:
-        log.warning("Refused an object from %s: %s", arrival.actor, why)
-        self._context.monitor.failures.labels("receipt").inc()
-        answer = Dataset()
-        answer.Status, answer.ErrorComment = status, why.encode("ascii", "replace").decode()[:64]
-        return answer
+        return self._reception.intake.awaited.adopt(pushed, names_us)
 
 
 def _rank_syntaxes(event: evt.Event) -> None:

@@ -1,24 +1,53 @@
 """Tells the images that our own C-MOVE brings from those that are pushed, which get a report."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+import math
+import threading
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from time import monotonic
+from typing import Any
+
+from daemon.ingest.arrival import Arrival
+from db.terms import Origin
+
+LATE_SECONDS = 24 * 3600
+"""How long the images of a move that was given up may still come."""
+
+
+@dataclass(eq=False)
+class Move:
+    arrival: Arrival  # how its images are to be taken in
+    uids: frozenset[str]
+    outstanding: set[str]
+    expires_at: float = math.inf
 
 
 class Awaited:
-    """A PACS need not say who asked for a move. So an awaited image's first arrival counts as the move's."""
+    """A PACS need not say who asked for a move. So an image's first arrival after each request counts as the move's."""
 
     def __init__(self) -> None:
-        self._first: dict[str, Iterator[bool]] = {}
+        self._moves: list[Move] = []  # the latest first
+        self._lock = threading.Lock()
 
-    @contextmanager
-    def expecting(self, sop_instance_uids: Collection[str]) -> Iterator[None]:
-        self._first = {uid: iter([True]) for uid in sop_instance_uids}
-        try:
-            yield
-        finally:
-            self._first = {}
+    def expect(self, sop_instance_uids: Collection[str], arrival: Arrival) -> Move:
+        move = Move(arrival, frozenset(sop_instance_uids), set(sop_instance_uids))
+        with self._lock:
+            self._moves = [move, *(each for each in self._moves if each.expires_at > monotonic())]
+        return move
 
-    def is_fetched(self, sop_instance_uid: str, names_us: bool) -> bool:
-        """If it arrives twice, one was a push, whichever came first."""
-        first = self._first.get(sop_instance_uid)
-        return names_us if first is None else next(first, False)
+    def end(self, move: Move, may_go_on: bool) -> None:
+        move.expires_at = monotonic() + LATE_SECONDS if may_go_on else -math.inf
+
+    def adopt(self, pushed: Arrival, names_us: bool) -> Arrival:
+        """`names_us`: the C-STORE says that we are its Move Originator."""
+        uid = pushed.sop_instance_uid
+        with self._lock:
+            moves = [move for move in self._moves if uid in move.uids and move.expires_at > monotonic()]
+            for move in moves:
+                if uid in move.outstanding:
+                    move.outstanding.remove(uid)
+                    sent: dict[str, Any] = {"sender": pushed.sender, "address": pushed.address}
+                    return replace(move.arrival, sop_class_uid=pushed.sop_class_uid, sop_instance_uid=uid, **sent)
+        if moves or not names_us:  # if it arrives once more than it was asked for, one was a push, whichever came first
+            return pushed
+        return replace(pushed, origin=Origin.FETCHED, wants_report=False)

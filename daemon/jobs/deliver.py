@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from daemon.context import Context
 from daemon.dicom.sending import Channel, ClassRefused, Encodings, ObjectRefused
+from daemon.dicomweb import stow_client
 from daemon.dimse import storage_scu
 from daemon.exceptions import Problem
 from daemon.jobs.scheduler import Stage
@@ -20,6 +21,7 @@ from daemon.reports.objects import ReportKind
 from daemon.runtime.logs import describe
 from daemon.settings import Settings
 from daemon.settings.peers import Peer
+from daemon.settings.web_peers import WebPeer
 from db.errors import DatabaseError
 from db.queues import deliveries
 from db.queues.deliveries import DueDelivery
@@ -30,7 +32,9 @@ STALL_SECONDS = 2
 """Once an object has waited this long for its answer, those of other classes go by another call."""
 
 
-def _transport(settings: Settings, peer: Peer, wanted: Encodings) -> AbstractContextManager[Channel]:
+def _transport(settings: Settings, peer: Peer | WebPeer, wanted: Encodings) -> AbstractContextManager[Channel]:
+    if isinstance(peer, WebPeer):
+        return stow_client.open_channel(settings, peer)
     return storage_scu.open_channel(settings, peer, wanted)
 
 
@@ -57,7 +61,7 @@ class _Call:
 class Deliverer:
     """Makes one call at a time, and one more for each SOP class on which the destination hangs."""
 
-    def __init__(self, context: Context, peer: Peer) -> None:
+    def __init__(self, context: Context, peer: Peer | WebPeer) -> None:
         self._context = context
         self._peer = peer
         self._lock = threading.RLock()

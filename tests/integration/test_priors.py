@@ -12,8 +12,7 @@ from daemon.dicom.parsing import dataset_of
 from daemon.dimse.association import associate
 from daemon.dimse.query_retrieve import FIND
 from daemon.settings import load_settings
-from db.models import Image, Patient
-from db.models.fetches import Fetch
+from db.models import Fetch, Image, Patient
 from db.terms import Origin
 from tests.support.daemon import Daemon
 from tests.support.orthanc import Orthanc
@@ -33,10 +32,6 @@ def connected(tmp_path, method, known_port=True, **settings):
 
 def fetched(daemon):
     return {each for (each,) in daemon.rows(select(Image.sop_instance_uid).where(Image.origin == Origin.FETCHED))}
-
-
-def wait_fetched(daemon):
-    daemon.wait_idle()
 
 
 @pytest.mark.parametrize("method", ["move", "get"])
@@ -61,7 +56,7 @@ def test_the_first_report_compares_with_what_the_pacs_holds_of_this_patient_alon
         for each in (*earlier, *others, today):
             orthanc.upload(encode(each))
         assert daemon.push(today) == [0]
-        wait_fetched(daemon)
+        daemon.wait_idle()
         assert fetched(daemon) == {each.SOPInstanceUID for each in earlier}
         assert daemon.count(Image) == 4
         (report,) = [each for each in orthanc.instances() if each.Modality == "SR"]
@@ -70,7 +65,7 @@ def test_the_first_report_compares_with_what_the_pacs_holds_of_this_patient_alon
 
         orthanc.upload(encode(photo(141, "2019-01-01", **born)))
         daemon.push(photo(124, "2026-01-01", **born))
-        wait_fetched(daemon)
+        daemon.wait_idle()
         visits = json.loads(daemon.cli("trend", "P1", "--json").stdout)["eyes"]["L"]["visits"]
         assert [visit["angle_deg"] for visit in visits] == [141, 140, 139, 125, 124]
 
@@ -90,7 +85,7 @@ def test_a_pacs_that_is_down_is_waited_for_and_no_id_is_a_wildcard(tmp_path, dat
             for each in (earlier, imported, photo(PatientID="P2")):
                 orthanc.upload(encode(each))
             daemon.start()
-            wait_fetched(daemon)
+            daemon.wait_idle()
         assert fetched(daemon) == {earlier.SOPInstanceUID}
         assert daemon.rows(select(Patient.identifier).join(Fetch).where(Fetch.error.is_not(None))) == [("*",)]
 

@@ -11,6 +11,8 @@ from pydicom import dcmread
 from tests.support.programs import require
 from tests.support.waiting import free_port, is_listening, wait_for
 
+DICOMWEB = {"Plugins": ["/usr/share/orthanc/plugins/libOrthancDicomWeb.so"], "DicomWeb": {"Enable": True}}
+
 
 class Orthanc:
     """`modalities` maps AE titles to ports on loopback; other keyword arguments go into its configuration."""
@@ -21,6 +23,7 @@ class Orthanc:
         self._folder = folder
         self.port, self._http_port = free_port(), free_port()
         self.address = f"ORTHANC@127.0.0.1:{self.port}"
+        self.web = f"http://127.0.0.1:{self._http_port}/dicom-web"  # with DICOMWEB in its configuration
         self.http = httpx.Client(base_url=f"http://127.0.0.1:{self._http_port}", timeout=60, trust_env=False)
         (folder / "script.lua").write_text(lua or "")
         defaults = {
@@ -47,6 +50,11 @@ class Orthanc:
         self.http.close()
         self.process.kill()
         self.process.wait()
+
+    def use_https(self, trust, credentials):
+        """For one that is configured with a certificate and a user."""
+        self.web, url = self.web.replace("http:", "https:"), f"https://127.0.0.1:{self._http_port}"
+        self.http = httpx.Client(base_url=url, verify=trust, auth=credentials, timeout=60, trust_env=False)
 
     def upload(self, file):
         """Takes a file's bytes, and returns Orthanc's ids for it."""
