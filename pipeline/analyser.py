@@ -13,19 +13,20 @@ import numpy as np
 import torch
 
 from pipeline import geometry, kinds
-from pipeline.arcade.clarity import check_clarity, sharpness
+from pipeline.appearance import read_appearance
+from pipeline.arcade.clarity import check_clarity
 from pipeline.arcade.measure import frame_of, locate, measure_arcade
 from pipeline.arrays import Mask
 from pipeline.field import restore_aspect
 from pipeline.landmarks import landmark_views, read_landmarks
-from pipeline.networks.runner import Runner, choose_device
+from pipeline.networks.fitted import fitted
+from pipeline.networks.runner import DescriberRunner, Runner, choose_device
 from pipeline.networks.segmenter import ANGIOGRAMS, LANDMARKS, LESIONS, VESSELS
 from pipeline.papers.arcade import PublishedArcade
 from pipeline.photo import Photo
 from pipeline.results import Result
-from pipeline.retinopathy.attention import attend
 from pipeline.retinopathy.evidence import working_view
-from pipeline.retinopathy.measure import Reading, add_retinopathy
+from pipeline.retinopathy.measure import Reading, add_attention, add_retinopathy
 from pipeline.scene import Scene
 from pipeline.terms import Kind, Method, Options, Status
 from pipeline.vessels import frame
@@ -49,6 +50,7 @@ class Analyser:
         self._pool = ThreadPoolExecutor(torch.get_num_threads(), "analyse")
         self._landmarks, self._vessels = Runner(LANDMARKS, self.device), Runner(VESSELS, self.device)
         self._lesions, self._angiograms = Runner(LESIONS, self.device), Runner(ANGIOGRAMS, self.device)
+        self._describe = DescriberRunner(self.device)
 
     @cached_property
     def _published(self) -> PublishedArcade:
@@ -87,11 +89,13 @@ class Analyser:
             colour = [i for i in scenes if results[i].kind is Kind.COLOUR]
             maps = dict(zip(colour, self.read_vessels([scenes[i] for i in colour]), strict=True))
         with stage("arcade"):
+            hazy = set()
             for i, reason in zip(colour, self._each(check_clarity, maps.values()), strict=True):
                 if reason:
-                    photo = scenes.pop(i).photo  # nor could lesions be ruled out
+                    photo = scenes[i].photo
+                    hazy.add(i)
                     results[i] = Result(Status.UNGRADABLE, reason, Kind.COLOUR, photo.size, photo.eye, results[i].disc)
-            clear = [i for i in colour if i in scenes]
+            clear = [i for i in colour if i not in hazy]
             measured = self._each(lambda i: self._arcade(scenes[i], results[i], maps[i], options.method), clear)
             results |= zip(clear, measured, strict=True)
         with stage("vessel measures"):
@@ -104,11 +108,16 @@ class Analyser:
         def finish(pair: tuple[int, Reading]) -> Result:
             i, reading = pair
             published = options.method is Method.REGION_GROWING and i in maps
-            return add_retinopathy(results[i], reading, options, _vessels_in(reading, maps[i]) if published else None)
+            vessels = _vessels_in(reading, maps[i]) if published else None
+            result = add_retinopathy(results[i], reading, options, vessels)
+            if i in hazy and result.retinopathy and not result.retinopathy.suspected:
+                result = replace(result, retinopathy=None)  # haze can show disease, and cannot rule it out
+            return add_attention(result, reading.scene, maps.get(i))
 
         with stage("regions"):
             results |= zip(scenes, self._each(finish, zip(scenes, readings, strict=True)), strict=True)
-        return [replace(_attended(results[i], maps.get(i)), seconds=seconds) for i in range(len(photos))]
+        results |= {i: add_attention(result) for i, result in results.items() if i not in scenes}
+        return [replace(results[i], seconds=seconds) for i in range(len(photos))]
 
     def _each(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         return list(self._pool.map(work, items))
@@ -122,8 +131,9 @@ class Analyser:
         outputs = self._landmarks([view for pair in views for view in pair])
         surveyed: list[tuple[Scene | None, Result]] = []
         for i, (photo, field) in enumerate(zip(photos, fields, strict=True)):
-            scene = Scene(photo, field, read_landmarks(outputs[2 * i : 2 * i + 2], field))
-            kind = kinds.kind_or_refusal(photo.kind, scene.landmarks.picture, views[i][0])
+            description = self._describe(views[i][0])
+            scene = Scene(photo, field, read_landmarks(outputs[2 * i : 2 * i + 2], field), description)
+            kind = kinds.kind_or_refusal(scene, read_appearance(description, fitted("kinds")), views[i][0])
             if isinstance(kind, Result):
                 surveyed.append((None, replace(kind, size=photo.size, eye=photo.eye)))
             else:
@@ -149,19 +159,6 @@ class Analyser:
             return measure_arcade(scene, located, maps)
         model = self._published.fit(method, scene.photo.pixels, scene.field, scene.photo.size)
         return measure_arcade(scene, located, maps, {method.value: model} if model else {})
-
-
-def _attended(result: Result, maps: VesselMaps | None) -> Result:
-    if result.status is Status.UNSUPPORTED:
-        return result
-    unreadable = None if result.retinopathy else result.reason
-    if result.retinopathy and result.kind is not Kind.OCTA and result.fovea is None:
-        unreadable = "The macula is not in the picture, or cannot be made out."
-    attention, reason = attend(result, unreadable)
-    quality = float(np.clip(sharpness(maps), 0, 1)) if maps else None
-    return replace(
-        result, attention=attention, attention_reason=reason, macula_readable=not unreadable, quality=quality
-    )
 
 
 def _vessels_in(reading: Reading, maps: VesselMaps) -> Mask:

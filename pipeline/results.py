@@ -98,7 +98,7 @@ class Lesions:
     area_px: int
     field_share: float
     area_mm2: float | None = None
-    fovea_distance_d: float | None = None  # exudates: from the fovea to the nearest
+    fovea_distance_d: float | None = None  # lesions: from the fovea to the nearest
     fovea_distance_mm: float | None = None
     perimeter_px: float | None = None  # these three: the foveal avascular zone
     perimeter_mm: float | None = None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arrays import Affine, Pixels, Points
+from pipeline.arrays import Affine, Pixels, Points, Values
 from pipeline.field import Field
 from pipeline.landmarks import Landmarks
 from pipeline.photo import Photo
@@ -18,6 +18,7 @@ class Scene:
     photo: Photo
     field: Field
     landmarks: Landmarks
+    description: Values | None = None  # the describer's features of the whole field
 
     @property
     def to_image(self) -> Affine:

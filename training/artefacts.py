@@ -85,3 +85,12 @@ def add_choroid(rng: Generator, image: Values) -> None:
         bands = np.maximum(bands, np.exp(-((noise / rng.uniform(0.3, 0.6)) ** 2)))
     depth = rng.uniform(0.1, 0.4) * rng.uniform([1, 0.4, 0], [1, 1, 0.6])
     image *= 1 + (np.rot90(bands, int(rng.integers(2)))[..., None] - 0.7) * depth.astype(np.float32)
+
+
+def add_veil(rng: Generator, image: Values) -> None:
+    """Blood in the vitreous, or a cataract: it blurs the retina and covers it unevenly, at worst wholly."""
+    blood, haze = np.array([0.35, 0.08, 0.04]), np.array([0.6, 0.45, 0.3])
+    colour = (blood + (haze - blood) * rng.random() ** 2) * rng.uniform(0.25, 1.5) * rng.uniform(0.85, 1.15, 3)
+    cover = (rng.uniform(0.4, 1) + 0.25 * rng.random() * clouds(rng, image.shape, int(rng.integers(3, 10)))).clip(0, 1)
+    image[:] = cv2.GaussianBlur(image, (0, 0), len(image) * log_uniform(rng, 0.002, 0.025))
+    image += cover[..., None] * (colour.astype(np.float32) - image)

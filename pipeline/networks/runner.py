@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from pipeline.arrays import Pixels, Values
+from pipeline.networks.describer import Describer
+from pipeline.networks.fitted import WEIGHTS
 from pipeline.networks.segmenter import ConvNorm, Design, Segmenter, flatten_illumination
 
-WEIGHTS = Path(__file__).parent.parent / "weights"
 _GPU_BATCH = 8
 
 
@@ -40,6 +41,26 @@ def _fold_norms(module: nn.Module) -> None:
             _fold_norms(child)
 
 
+def _load(network: nn.Module, weights: Path, device: torch.device, precision: torch.dtype) -> None:
+    network.load_state_dict({key: value.float() for key, value in load_file(weights).items()}, assign=True)
+    _fold_norms(network)
+    network.to(device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class DescriberRunner:
+    """In full precision on every device: distances between descriptions would magnify rounding."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        with torch.device("meta"):
+            self.network = Describer().eval()
+        _load(self.network, WEIGHTS / "describer.safetensors", device, torch.float32)
+
+    @torch.inference_mode()
+    def __call__(self, view: Pixels) -> Values:
+        return np.asarray(self.network(torch.from_numpy(view[None]).to(self.device).float())[0].cpu())
+
+
 class Runner:
     """One network, ready on one device."""
 
@@ -47,10 +68,7 @@ class Runner:
         self.design, self.device, self.precision = design, device, fastest_precision(device)
         with torch.device("meta"):
             self.network = Segmenter(design).eval()
-        state = load_file(weights or WEIGHTS / f"{design.name}.safetensors")
-        self.network.load_state_dict({key: value.float() for key, value in state.items()}, assign=True)
-        _fold_norms(self.network)
-        self.network.to(device, self.precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        _load(self.network, weights or WEIGHTS / f"{design.name}.safetensors", device, self.precision)
         # A CPU is fastest on one picture at a time, which stays in its cache.
         self.batch = 1 if device.type == "cpu" else _GPU_BATCH
 
@@ -58,21 +76,23 @@ class Runner:
         """For each view, float32 logits: its maps (maps, rows, columns) and its classes."""
         outputs: dict[int, tuple[Values, Values]] = {}
         while waiting := [index for index in range(len(views)) if index not in outputs]:
-            alike = [index for index in waiting if views[index].shape == views[waiting[0]].shape][: self.batch]
+            batch = self.batch  # another thread may halve it meanwhile
+            alike = [index for index in waiting if views[index].shape == views[waiting[0]].shape][:batch]
             try:
-                maps, classes = self.forward([views[index] for index in alike])
+                maps, classes = self.forward([views[index] for index in alike], batch)
             except torch.OutOfMemoryError:
-                if self.batch == 1:
+                if batch == 1:
                     raise
-                self.batch //= 2
+                self.batch = min(self.batch, batch // 2)
                 continue
             outputs |= zip(alike, zip(maps.cpu().numpy(), classes.cpu().numpy(), strict=True), strict=True)
         return [outputs[index] for index in range(len(views))]
 
     @torch.inference_mode()
-    def forward(self, views: Sequence[Pixels]) -> tuple[Tensor, Tensor]:
+    def forward(self, views: Sequence[Pixels], batch: int | None = None) -> tuple[Tensor, Tensor]:
         # Always a full batch: kernels are chosen by shape, and a result must not depend on its company.
-        staged = torch.zeros((self.batch, *views[0].shape), dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+        shape = (batch or len(views), *views[0].shape)
+        staged = torch.zeros(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
         np.stack(views, out=staged.numpy()[: len(views)])
         flattened = flatten_illumination(staged.to(self.device, non_blocking=True), self.design)
         maps, classes = self.network(flattened.to(self.precision))

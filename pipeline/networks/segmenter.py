@@ -19,6 +19,7 @@ class Design:
     even_contrast: bool
     context_levels: int  # levels below the encoder's last, each halving again
     classes: int = 0
+    keeps_level: bool = False  # the picture is grey, and its last channel holds its brightness about 128
 
 
 VESSELS = Design("vessels", maps=3, stride=2, cell=16, even_contrast=True, context_levels=1)
@@ -47,6 +48,9 @@ def flatten_illumination(views: Tensor, design: Design) -> Tensor:
 
     values = views.permute(0, 3, 1, 2).float()
     inside = values[:, :1].sign()
+    level = (values[:, 2:] - 128) * inside / 32 if design.keeps_level else None
+    if level is not None:
+        values = values[:, :2]
     coverage = F.avg_pool2d(inside, design.cell)
     background = _local_mean(values, coverage, design.cell)
     gain = 8 / (background + 0.25 * background.mean(dim=1, keepdim=True) + 8)
@@ -54,12 +58,14 @@ def flatten_illumination(views: Tensor, design: Design) -> Tensor:
     if design.even_contrast:
         spread = _local_mean(contrast[:, 1:2].abs(), coverage, design.cell) * gain[:, 1:2]
         gain = gain * 0.8 / (spread + 0.1)
-    return contrast.mul_(enlarge(gain)).clamp_(-8, 8)
+    contrast = contrast.mul_(enlarge(gain)).clamp_(-8, 8)
+    return contrast if level is None else torch.cat([contrast, level], dim=1)
 
 
 class ConvNorm(nn.Sequential):
-    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
-        super().__init__(nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs))
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1, groups: int = 1) -> None:
+        convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        super().__init__(convolution, nn.BatchNorm2d(outputs))
 
 
 class Residual(nn.Module):

@@ -11,11 +11,13 @@ from pipeline.arrays import Affine, Map, Mask, Pixels, Points, Values
 from pipeline.papers.region_growing import outline_as_published
 from pipeline.results import Result, Retinopathy
 from pipeline.retinopathy import evidence, screening
-from pipeline.retinopathy.attention import SUSPECTED_FROM, grade_of
+from pipeline.retinopathy.attention import SUSPECTED_FROM, attend, grade_of
 from pipeline.retinopathy.growth import grow_regions
 from pipeline.retinopathy.outlines import Ruler, outline
+from pipeline.retinopathy.readability import NO_MACULA, Readability, check_macula
 from pipeline.scene import Scene
 from pipeline.terms import GrowthRule, Kind, Method, Options, Region, Status
+from pipeline.vessels.frame import VesselMaps
 
 _FIELD_WIDTHS_MM = {Kind.COLOUR: (5, 30), Kind.FA: (4, 30), Kind.OCTA: (1.5, 16)}
 _DISC_RADIUS = 0.16  # in D; a little under the usual, so that no lesion at its edge is lost
@@ -81,6 +83,23 @@ def add_retinopathy(result: Result, reading: Reading, options: Options, vessels:
         maculopathy = None if fovea is None else bool(found.suspected and nearest is not None and nearest < 0.4)
         found = replace(found, grade=grade_of(score), maculopathy=maculopathy)
     return replace(result, retinopathy=found)
+
+
+def add_attention(result: Result, scene: Scene | None = None, maps: VesselMaps | None = None) -> Result:
+    """There is no `scene` for a picture that was refused at first sight, and `maps` are a colour photo's."""
+    if result.status is Status.UNSUPPORTED:
+        return result
+    unreadable, quality = None if result.retinopathy else result.reason, None
+    if scene and maps:
+        readability = Readability.of(maps)
+        unreadable, quality = unreadable or check_macula(scene, readability), readability.quality
+    elif scene and result.kind is Kind.FA and not gradability.fovea_found(scene):
+        unreadable = NO_MACULA
+    if unreadable and result.retinopathy and not result.retinopathy.maculopathy:
+        result = replace(result, retinopathy=replace(result.retinopathy, maculopathy=None))
+    attention, reason = attend(result, unreadable)
+    readable = not unreadable and result.kind is not Kind.OCTA
+    return replace(result, attention=attention, attention_reason=reason, macula_readable=readable, quality=quality)
 
 
 def _as_published(reading: Reading, options: Options, vessels: Mask | None) -> dict[Region, Mask]:

@@ -229,10 +229,10 @@ def test_a_batch_shrinks_when_memory_runs_out(monkeypatch):
     views = [RETINA[i * 64 : i * 64 + 64, 300:364] for i in range(5)]
     singly, forward = runner(views), runner.forward
 
-    def small_memory(batch):
-        if runner.batch > 2:
+    def small_memory(views, batch):
+        if batch > 2:
             raise torch.OutOfMemoryError
-        return forward(batch)
+        return forward(views, batch)
 
     runner.batch = 8
     monkeypatch.setattr(runner, "forward", small_memory)
