@@ -51,11 +51,6 @@ class Orthanc:
         self.process.kill()
         self.process.wait()
 
-    def use_https(self, trust, credentials):
-        """For one that is configured with a certificate and a user."""
-        self.web, url = self.web.replace("http:", "https:"), f"https://127.0.0.1:{self._http_port}"
-        self.http = httpx.Client(base_url=url, verify=trust, auth=credentials, timeout=60, trust_env=False)
-
     def upload(self, file):
         """Takes a file's bytes, and returns Orthanc's ids for it."""
         return self.http.post("/instances", content=file).raise_for_status().json()
