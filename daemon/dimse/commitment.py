@@ -24,7 +24,7 @@ from daemon.exceptions import BadFile
 from daemon.runtime.logs import describe
 from daemon.runtime.store import is_sound
 from daemon.settings.peers import Peer
-from db import audit
+from db import audit, retention
 from db.clock import now
 from db.errors import DatabaseError
 from db.models import Commitment, Image, Output
@@ -42,6 +42,7 @@ CLASS_CONFLICT = 0x0119
 NO_SUCH_ACTION = 0x0123
 
 LONGEST_WAIT = timedelta(minutes=10)
+MOST_AT_ONCE = 500
 MOST_TRIES = 150  # about a day
 
 
@@ -139,6 +140,9 @@ class Commitments:
             tasks.fail(session, Commitment, [request.id], error, LONGEST_WAIT, most_tries)
 
     def _report(self, request: Commitment) -> Dataset:
+        for start in range(0, len(request.instances), MOST_AT_ONCE):
+            with self._context.database.write() as session:
+                retention.commit(session, [uid for _, uid in request.instances[start : start + MOST_AT_ONCE]])
         safe: list[Dataset] = []
         failed: list[Dataset] = []
         for sop_class_uid, sop_instance_uid in request.instances:
@@ -160,7 +164,7 @@ class Commitments:
         store = self._context.store
         with self._context.database.read() as session:
             images = session.scalars(select(Image).where(Image.sop_instance_uid == sop_instance_uid)).all()
-            outputs = session.scalars(select(Output).where(Output.sop_instance_uid == sop_instance_uid)).all()
+            outputs = session.scalars(select(Output).filter_by(sop_instance_uid=sop_instance_uid, dropped=False)).all()
         if not images and not outputs:
             return NO_SUCH_INSTANCE
         if sop_class_uid not in {each.sop_class_uid for each in images} | {each.sop_class_uid for each in outputs}:

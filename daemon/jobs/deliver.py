@@ -1,14 +1,16 @@
 """Sends the same bytes under the same UIDs until a destination accepts them."""
 
+import hashlib
 import logging
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
+from io import BytesIO
 from time import monotonic
 
-from pydicom import dcmread
+from pydicom import Dataset, dcmread
 from sqlalchemy.orm import Session
 
 from daemon.context import Context
@@ -132,7 +134,7 @@ class Deliverer:
         context, title = self._context, self._peer.ae_title
         try:
             with context.monitor.seconds.labels("deliver").time():
-                channel.send(dcmread(context.store.output_path(delivery.file_name)))
+                channel.send(self._read(delivery))
         except ObjectRefused as refusal:
             # A PACS that knows no Segmentation will not learn it by being asked; an SR is never given up.
             error, for_good = str(refusal), isinstance(refusal, ClassRefused) and delivery.kind != ReportKind.SR
@@ -147,6 +149,12 @@ class Deliverer:
             return partial(deliveries.delivered, delivery=delivery, destination=title, actor=context.settings.ae_title)
         self._note_failure(error)
         return partial(deliveries.refused, delivery=delivery, error=error, for_good=for_good)
+
+    def _read(self, delivery: DueDelivery) -> Dataset:
+        data = (path := self._context.store.output_path(delivery.file_name)).read_bytes()
+        if delivery.sha256 not in (None, hashlib.sha256(data).hexdigest()):
+            raise ObjectRefused(f"It was not sent, because its file {path} is damaged")
+        return dcmread(BytesIO(data))
 
     def _record(self) -> None:
         with self._recording:

@@ -1,22 +1,20 @@
 """The functions that run inside workers. They import what is heavy, so that the daemon need not."""
 
-import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from daemon.analysis.result import Analysis
 from daemon.dicom.part10 import deflated
 from daemon.reports.objects import EncodedObject, Order, ReportKind
 from daemon.runtime.heap import keep_freed_memory
-from daemon.runtime.logs import describe, trace
 from daemon.runtime.store import DamagedFile, check, read_checked
 from daemon.verdicts.lesions import CompareLesions
 from daemon.verdicts.pairs import Compare
-from daemon.workers.base import Allocation, Unavailable, WorkFailed
+from daemon.workers.base import Allocation, Unavailable
 from pipeline.comparison import compare
 from pipeline.comparison.lesions import compare_lesions
 from pipeline.fingerprint import DEFAULT_OPTIONS, fingerprint
@@ -26,10 +24,6 @@ from pipeline.terms import Eye, Status
 if TYPE_CHECKING:
     from daemon.analysis.batching import BatchAnalyser
     from daemon.analysis.files import DecodedPhoto, PhotoAnalyser
-
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 def load_analyser(allocation: Allocation) -> "PhotoAnalyser":
@@ -59,12 +53,6 @@ def _batch_analyser(load: Callable[[Allocation], "PhotoAnalyser"], allocation: A
     from daemon.analysis.batching import BatchAnalyser
 
     return BatchAnalyser(load(allocation), allocation.threads, allocation.on_gpu)
-
-
-def count_gpus() -> int:
-    import torch
-
-    return torch.cuda.device_count()
 
 
 @dataclass(frozen=True)
@@ -124,14 +112,3 @@ def _for_keeping(report: EncodedObject) -> EncodedObject:
         return report
     uids = report.reference.sop_class_uid, report.reference.sop_instance_uid
     return replace(report, data=deflated(report.data, *uids))
-
-
-def guarded(task: Callable[[], T]) -> T:
-    """Lets no exception's message, which may quote a header, leave the worker."""
-    try:
-        return task()
-    except Unavailable:
-        raise
-    except Exception as error:
-        log.error("A worker's task failed\n%s", trace(error))
-        raise WorkFailed(describe(error)) from None

@@ -28,19 +28,22 @@ class QueuedImage:
 
 
 def next_batch(session: Session, size: int, lowest: Priority, in_flight: Collection[int]) -> list[QueuedImage]:
-    """The most urgent runs, all of one priority. One that has failed before goes alone."""
+    """The most urgent runs, all of one priority. One that has failed before goes alone, after the new ones."""
     query = (
         select(Run.id, Image.id, Image.sha256, Image.size_bytes, Run.priority, Run.failures, Image.stated_side)
         .join(Run.image)
-        .where(tasks.is_due(Run), Run.priority <= lowest, Run.id.not_in(in_flight))
+        .where(tasks.is_due(Run), Run.id.not_in(in_flight))
         .order_by(Run.priority, Run.id)
-        .limit(size)
     )
-    jobs = [QueuedImage(*row) for row in session.execute(query)]
+    new = query.where(Run.priority <= lowest, Run.failures == 0).limit(size)
+    jobs = [QueuedImage(*row) for row in session.execute(new)]
+    if not jobs or jobs[0].priority > Priority.LIVE:
+        again = query.where(Run.priority <= (jobs[0].priority - 1 if jobs else lowest), Run.failures > 0)
+        jobs = [QueuedImage(*row) for row in session.execute(again.limit(1))] or jobs
     batch = jobs[:1]
     for job in jobs[1:]:
         too_big = sum(other.size_bytes for other in (*batch, job)) > MOST_BATCH_BYTES
-        if too_big or job.failures or batch[0].failures or job.priority != batch[0].priority:
+        if too_big or job.priority != batch[0].priority:
             break
         batch.append(job)
     return batch

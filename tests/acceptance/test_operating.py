@@ -1,9 +1,7 @@
 """What an operator does, and what the docs promise them."""
 
 import json
-import os
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -11,10 +9,8 @@ import sys
 import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from pydicom import dcmread
-from sqlalchemy import select, text
 
-from db.models import Delivery, Image
+from db.models import Delivery
 from tests.support.daemon import ROOT, Daemon, fundusd
 from tests.support.pacs import Pacs
 from tests.support.programs import require
@@ -90,60 +86,27 @@ def test_health_and_the_documented_metrics(tmp_path):
 
         daemon.push(dataset := photo(), dataset)
         daemon.wait_for(lambda: daemon.count(Delivery, Delivery.failures > 0))
+        daemon.wait_ready()
         metrics = scrape()
-        assert daemon.health().json()["status"] == "ok"
+        assert (daemon.health().status_code, daemon.failing()) == (503, {"delivery"})
         assert metrics["fundusd_received_total", "new"] == metrics["fundusd_received_total", "resent"] == 1
         assert metrics["fundusd_queue_depth", "delivery"] == metrics["fundusd_stage_seconds_count", "decode"] == 1
         assert metrics["fundusd_queue_age_seconds", "delivery"] > 0 < metrics["fundusd_failures_total", "delivery"]
         with pacs:
             metrics = daemon.wait_for(lambda: ("fundusd_delivered_total", "PACS") in (found := scrape()) and found)
+            daemon.wait_for(lambda: daemon.health().json()["status"] == "ok")
     served = {
         re.sub("_(bucket|count|sum)$", "", name) for name, *_ in metrics if re.match("fundusd(?!.*_created)", name)
     }
     assert served == set(re.findall(r"^\| `(fundusd_\w+)`", (ROOT / "docs/operating.md").read_text(), re.MULTILINE))
 
 
-def test_the_documented_backup_of_a_running_daemon_restores(tmp_path, database_url, request):
-    engine = "PostgreSQL" if database_url else "SQLite"
-    for program in ("rsync", "pg_dump" if database_url else "sqlite3"):
-        require(program)
-
-    def follow(heading):
-        page = (ROOT / "docs/backup.md").read_text()
-        [script] = re.findall(rf"## {heading} with {engine}\n.*?```sh\n(.*?)```", page, re.DOTALL)
-        places = {
-            "DATA": daemon.data_dir,
-            "BACKUP": tmp_path / "backup",
-            "DATABASE_URL": daemon.settings["database_url"],
-        }
-        subprocess.run(["sh", "-ec", script], check=True, env=os.environ | {k: str(v) for k, v in places.items()})
-
-    (tmp_path / "backup").mkdir()
-    pacs, first, second = Pacs(), photo(130, "2023-01-01"), photo(115, "2025-01-01")
-    with Daemon(tmp_path, destinations=[pacs.address], outputs=["sr"], database_url=database_url) as daemon:
-        daemon.push(first)
-        daemon.wait_for(lambda: daemon.count(Delivery))
-        follow("Back up")
-    shutil.rmtree(daemon.data_dir)
-
-    empty = database_url and request.getfixturevalue("postgres").new_database()
-    daemon = Daemon(tmp_path, destinations=[pacs.address], outputs=["sr"], database_url=empty)
-    follow("Restore")
-    with pacs, daemon:
-        daemon.push(second)
-        daemon.wait_idle()
-        assert daemon.rows(text("SELECT change FROM visit_measures ORDER BY visit_number")) == [
-            ("baseline",),
-            ("narrowed",),
-        ]
-        [(sha256,)] = daemon.rows(select(Image.sha256).filter_by(sop_instance_uid=first.SOPInstanceUID))
-    assert [dcmread(file) for file in daemon.data_dir.rglob(f"{sha256}.dcm")] == [first]
-    assert [len(pacs.objects(about=each)) for each in (first, second)] == [1, 1]
-
-
 def test_systemd_accepts_the_unit_and_rates_it_hardened(tmp_path):
     unit = tmp_path / "fundusd.service"
     unit.write_text((ROOT / "deploy/fundusd.service").read_text().replace("/opt/fundusd/bin/fundusd", sys.executable))
-    verified = subprocess.run([require("systemd-analyze"), "verify", unit], capture_output=True, text=True)
+    others = [tmp_path / path.name for path in (ROOT / "deploy").glob("fundusd-backup.*")]
+    for path in others:
+        path.write_text((ROOT / "deploy" / path.name).read_text().replace("/opt/fundusd/bin/fundusd", sys.executable))
+    verified = subprocess.run([require("systemd-analyze"), "verify", unit, *others], capture_output=True, text=True)
     assert verified.returncode == 0 and "fundusd" not in verified.stderr, verified.stderr
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=20", unit], check=True)

@@ -40,6 +40,7 @@ def test_only_an_intact_copy_is_committed(daemon, requester):
     assert [item.ReferencedSOPInstanceUID for item in report.ReferencedSOPSequence] == [safe.SOPInstanceUID]
     assert [item.FailureReason for item in report.FailedSOPSequence] == [0x0110, 0x0112, 0x0119]
     assert daemon.rows(select(Commitment.state).filter_by(transaction_uid=transaction_uid)) == [(State.DONE,)]
+    assert daemon.rows(select(Image.committed).filter_by(sop_instance_uid=safe.SOPInstanceUID)) == [(True,)]
 
 
 def test_an_empty_request_is_refused(daemon, requester):

@@ -83,8 +83,17 @@ def test_a_warning_or_a_duplicate_counts_as_delivered(daemon, pacs, status):
     assert not daemon.count(Delivery, Delivery.state != State.DONE)
 
 
-def test_a_segmentation_is_kept_small_and_arrives_whole(daemon, pacs):
-    pacs.answer = lambda event: 0
+def test_a_segmentation_is_kept_small_until_it_arrives_whole_and_then_only_the_sr_is_kept(daemon, pacs):
+    outputs, sizes = daemon.data_dir / "outputs", {}
+
+    def measure(event):
+        [(name,)] = daemon.rows(
+            select(Output.file_name).filter_by(sop_instance_uid=event.request.AffectedSOPInstanceUID)
+        )
+        sizes[name] = next(outputs.rglob(f"{name}.dcm")).stat().st_size
+        return 0
+
+    pacs.answer = measure
     daemon.push(dataset := photo(side=1500, PatientID="MASKS"))
     daemon.wait_idle()
     [masks] = pacs.objects(OUTPUT_CLASSES[2], dataset)
@@ -93,7 +102,8 @@ def test_a_segmentation_is_kept_small_and_arrives_whole(daemon, pacs):
     ]
     assert np.array_equal(masks.pixel_array, found)
     [(name,)] = daemon.rows(select(Output.file_name).filter_by(sop_instance_uid=masks.SOPInstanceUID))
-    assert next(daemon.data_dir.rglob(f"{name}.dcm")).stat().st_size < len(masks.PixelData) / 20
+    assert sizes[name] < len(masks.PixelData) / 20
+    daemon.wait_for(lambda: {path.stem.rpartition("-")[2] for path in outputs.rglob("*.dcm")} == {"sr"})
 
 
 @pytest.mark.parametrize(("backlog", "words"), [(0, "timed out"), (8, "did not answer")])

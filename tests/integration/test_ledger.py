@@ -30,13 +30,16 @@ def ready(database):
         return report and report.study_id
 
 
-def test_live_work_goes_first_and_what_failed_goes_alone(database):
+def test_live_work_goes_first_and_what_failed_goes_alone_and_last(database):
     imported = [add_image(database, origin=Origin.IMPORTED) for _ in range(4)]
     live = [add_image(database) for _ in range(2)]
     assert queue(database) == [live, imported[:3], imported[3:]]
     with database.write() as session:
         tasks.fail(session, Run, imported[1:2], "crash")
-    assert queue(database) == [live, imported[:1], imported[1:2], imported[2:]]
+    assert queue(database) == [live, [imported[0], *imported[2:]], imported[1:2]]
+    with database.write() as session:
+        tasks.fail(session, Run, live[:1], "crash")
+    assert queue(database)[:2] == [live[1:], live[:1]]
 
 
 def test_a_run_is_recorded_once(database):

@@ -12,7 +12,7 @@ import pytest
 from pydicom import dcmread, uid
 from pynetdicom import build_context
 from pynetdicom.sop_class import Verification
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from daemon.dicom import limits
 from daemon.dimse.receiving import Incoming
@@ -150,8 +150,11 @@ def test_received_text_never_becomes_a_path(daemon):
 
 def test_files_are_private_and_the_log_names_nobody(daemon):
     daemon.push(photo(PatientID="SECRET123", PatientName="Mononym"), photo(PatientID="SECRET123", behaviour="raise"))
+    daemon.wait_for(lambda: "MemoryError" in daemon.log)
+    with daemon.database.write() as session:  # or it would be tried for ever
+        session.execute(delete(Run).where(Run.failures > 0))
+    daemon.push(photo(PatientID="SECRET123"))
     daemon.wait_idle()
-    assert "MemoryError" in daemon.log
     assert not [word for word in ("SECRET123", "Mononym", "Simulated") if word in daemon.log]
     shared = stat.S_IRWXG | stat.S_IRWXO
     assert not [path for path in (daemon.data_dir, *daemon.data_dir.rglob("*")) if path.stat().st_mode & shared]

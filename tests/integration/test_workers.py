@@ -1,8 +1,12 @@
 import json
 
 import psutil
+import pytest
 from sqlalchemy import select
 
+from daemon.workers.base import MachineFault, Unavailable, WorkFailed
+from daemon.workers.devices import choose_devices, try_gpus
+from daemon.workers.faults import FailureHistory
 from db.models import Image, Run, StoredResult
 from db.queues.tasks import MOST_TRIES
 from db.terms import State
@@ -67,3 +71,28 @@ def test_no_worker_outlives_the_daemon_and_a_stop_is_not_the_images_fault(tmp_pa
         daemon.kill()
         wait_for(lambda: all(map(has_ended, workers)))
         assert daemon.rows(select(Run.state, Run.failures).join(Image)) == [(State.PENDING, 0)]
+
+
+def test_an_image_is_blamed_only_if_others_succeed_between_its_failures():
+    history, fault, crash = FailureHistory(), MachineFault("CUDA"), WorkFailed("crashed")
+    assert all(history.note_failure([number], fault) for number in (1, 1, 1, 2))
+    history.note_success([3])
+    assert history.machine_fault is None and not history.note_failure([1], fault)
+    history.note_success([2])
+    assert [history.note_failure([number], crash) for number in (4, 4, 5, 6, 4)] == [False, False, False, True, True]
+    assert history.machine_fault == "crashed"
+
+
+def test_a_gpu_that_is_counted_but_does_not_work_is_passed_over_unless_it_is_named(monkeypatch, caplog):
+    def old_driver(*_, **__):
+        raise RuntimeError("The NVIDIA driver on your system is too old (found version 11040). Please update it.")
+
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.version.cuda", "13.0")
+    monkeypatch.setattr("torch.ones", old_driver)
+    faults = try_gpus([])
+    assert choose_devices((), faults) == ("cpu",)
+    assert "too old (found version 11040). This torch needs NVIDIA driver 580" in caplog.text
+    assert choose_devices((), faults | {"cuda:1": None}) == ("cuda:1",)
+    with pytest.raises(Unavailable, match=r"cuda:0 cannot be used.*too old"):
+        choose_devices(("cuda:0",), faults)

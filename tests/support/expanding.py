@@ -5,9 +5,9 @@ import zlib
 
 from pydicom.uid import DeflatedExplicitVRLittleEndian
 
-from daemon.dicom.part10 import write_meta
+from daemon.dicom.part10 import read_meta, write_meta
 from tests.support.photos import photo_dataset, retina
-from tests.support.wire import data_of
+from tests.support.wire import Wire, association_request, data_of
 
 EMPTY_ITEM = b"\xfe\xff\x00\xe0" + bytes(4)
 UNDEFINED = 0xFFFFFFFF
@@ -35,3 +35,10 @@ FILES = {
     "fragments": lambda: deflated(0x7FE00010, b"OB", UNDEFINED, EMPTY_ITEM, 160),
     "a gigabyte of zeros": lambda: deflated(0x7FE00010, b"OB", None, b"\0", 1000),
 }
+
+
+def send(port, path):
+    """The status, or None."""
+    with path.open("rb") as file, Wire(port, association_request(syntax=DeflatedExplicitVRLittleEndian)) as wire:
+        read_meta(file)
+        return wire.store("2.25.1", file.read()) if wire.accepted else None

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -54,6 +55,17 @@ class Postgres:
 
     def drop_database(self, url):
         self._execute(f"DROP DATABASE {url.rpartition('/')[2]} (FORCE)")
+
+    @contextmanager
+    def read_only(self, url):
+        """As a standby is, to which a failover has left the connections pointing."""
+        name = url.rpartition("/")[2]
+        self._execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        self._execute(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
+        try:
+            yield
+        finally:
+            self._execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
 
     def _execute(self, statement):
         with psycopg.connect(f"{self._server}/postgres", autocommit=True) as connection:

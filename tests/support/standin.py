@@ -1,7 +1,8 @@
 """A pipeline that reads its answer from the picture's first pixels, so the service can be tested without networks.
 
 `python -m tests.support.standin` is `fundusd serve` with it. STANDIN_VERSION, STANDIN_SHIFT (degrees added to each
-angle) and STANDIN_SECONDS (taken over each photo) imitate an upgrade and a slow machine.
+angle) and STANDIN_SECONDS (taken over each photo) imitate an upgrade and a slow machine. While the file that
+STANDIN_BROKEN names exists, the device fails, and a process that has met that stays broken, as with CUDA.
 """
 
 import json
@@ -10,6 +11,7 @@ import signal
 import time
 from datetime import datetime
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -36,9 +38,13 @@ def photo(angle=128.4, day="2025-01-01", person=1, behaviour="measure", side=64,
 
 class Analyser:
     def __init__(self, allocation):
-        self.allocation = allocation
+        self.allocation, self.is_broken = allocation, False
 
     def analyse(self, photos, options):
+        flag = os.environ.get("STANDIN_BROKEN")
+        self.is_broken |= bool(flag and Path(flag).exists())
+        if self.is_broken:
+            raise RuntimeError("an illegal memory access was encountered")
         return [self._one(each) for each in photos]
 
     def _one(self, photo):

@@ -35,9 +35,9 @@ def command(sop_instance_uid, with_data=True):
     return P_DATA_TF(next(message.encode_msg(1, 16384))).encode()
 
 
-def association_request(calling=b"CAMERA", called=b"FUNDUSD"):
+def association_request(calling=b"CAMERA", called=b"FUNDUSD", syntax=ExplicitVRLittleEndian):
     """The PDU that asks to store 8-bit photos. The titles go in as they are."""
-    context = build_context(OphthalmicPhotography8BitImageStorage, ExplicitVRLittleEndian)
+    context = build_context(OphthalmicPhotography8BitImageStorage, syntax)
     context.context_id = 1
     identity = ImplementationClassUIDNotification()
     identity.implementation_class_uid = "2.25.1"
