@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from io import BytesIO
 from typing import Any, cast
 
 from pynetdicom import AE, evt
@@ -24,8 +25,8 @@ from pynetdicom.transport import T_CONNECT, AssociationSocket, RequestHandler
 
 from daemon.dicom.part10 import write_meta
 from daemon.dimse.connection import Connection
-from daemon.dimse.receiving import Incoming
 from daemon.exceptions import BadFile
+from daemon.ingest.incoming import IncomingFile
 from daemon.runtime.logs import describe
 from daemon.runtime.store import Store
 
@@ -126,6 +127,14 @@ def serve(handler: RequestHandler, connection: Connection, request: bytes, store
         association.kill()
         receiver.discard_unfinished()
     return association
+
+
+class Incoming(IncomingFile, BytesIO):
+    """Stands in for the buffer into which pynetdicom writes a message's data set."""
+
+    def write(self, data: Any) -> int:
+        self.append(data)
+        return len(data)
 
 
 class Receiver(DIMSEServiceProvider):

@@ -15,7 +15,7 @@ from daemon.context import Context
 from daemon.dicom.syntaxes import DECODABLE, LOSSY
 from daemon.dimse.association import configure
 from daemon.dimse.commitment import Commitments
-from daemon.dimse.receiving import Incoming
+from daemon.dimse.internals import Incoming
 from daemon.dimse.server import Server
 from daemon.exceptions import Problem
 from daemon.ingest.incoming import CANNOT_UNDERSTAND, Reception

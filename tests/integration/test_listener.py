@@ -15,7 +15,7 @@ from pynetdicom.sop_class import Verification
 from sqlalchemy import delete, select
 
 from daemon.dicom import limits
-from daemon.dimse.receiving import Incoming
+from daemon.dimse.internals import Incoming
 from daemon.exceptions import BadFile
 from daemon.runtime.store import DiskFull, Store
 from daemon.settings import load_settings
