@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from db import audit
@@ -42,9 +42,3 @@ def standing(session: Session, image_id: int, *kinds: Act) -> Sequence[Decision]
 def of_image(session: Session, image_id: int) -> Sequence[Decision]:
     """Newest first, the undone ones too."""
     return session.scalars(select(Decision).where(Decision.image_id == image_id).order_by(Decision.id.desc())).all()
-
-
-def version(session: Session, image_id: int) -> int:
-    """Grows with each decision and each undoing, so a form can tell that someone else has acted since it was shown."""
-    query = select(func.count() + func.count(Decision.undone_at)).where(Decision.image_id == image_id)
-    return session.scalar(query) or 0

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from daemon.exceptions import Conflict, Problem
 from daemon.measures import GRADE_NAMES
+from daemon.verdicts.findings import said_of
 from db import decisions, worklist
 from db.history import eyes
 from db.models import IS_CURRENT, Decision, Image, StoredResult, Visit, VisitPhoto, WorkItem
@@ -54,6 +55,14 @@ def undo(session: Session, decision: Decision, actor: str) -> None:
     """For the decisions of this module."""
     decisions.undo(session, decision, actor)
     image, value = decision.image, decision.value
+    if decision.kind is Act.GRADE:  # the item that it raised goes with it; the verdict raises its own again
+        of_visit = select(Image.id).where(Image.patient_id == image.patient_id, Image.study_id == image.study_id)
+        raised = (
+            WorkItem.of_eye,
+            WorkItem.image_id.in_(of_visit),
+            WorkItem.reason.startswith(said_of(decision), autoescape=True),
+        )
+        session.execute(delete(WorkItem).where(*raised))
     if decision.kind in (Act.CONFIRM, Act.DISMISS):
         if value["of_eye"] and not image.withdrawn and _part_in_visit(session, image):
             item = WorkItem(image_id=image.id, **{name: value[name] for name in _OF_ITEM})

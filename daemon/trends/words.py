@@ -58,7 +58,3 @@ def slope(eye: EyeTrend | TrendVisit) -> str:
 
 def patient(trend: Trend) -> str:
     return f"Patient {trend.patient_id}" + (f" (issuer {trend.issuer})" if trend.issuer else "")
-
-
-def threshold(trend: Trend) -> str:
-    return f"Repeat photos can differ by {angle(trend.threshold_deg)}: a change within that is stable."

@@ -1,9 +1,8 @@
 """Each visit's attention and grade: the machine's from all views, unless a reviewer has said otherwise."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
 from daemon.measures import GRADE_NAMES
 from daemon.verdicts.photos import FiledPhoto, Photos, day_of, decided
@@ -63,14 +62,15 @@ def _overruled(machine: Finding, decision: Decision, photos: Photos) -> Finding 
         grade, maculopathy = value["grade"], value["maculopathy"]
         suspected = grade >= 2 or bool(maculopathy)
         attention = Attention.URGENT if grade >= 3 or maculopathy else Attention.REVIEW if suspected else Attention.NONE
-        reason = f"{name} graded it {grade} ({GRADE_NAMES[grade].lower()}){', with maculopathy' * bool(maculopathy)}."
-        return Finding(attention, reason, grade, maculopathy, suspected, machine.score)
+        return Finding(attention, said_of(decision), grade, maculopathy, suspected, machine.score)
     if value["concern"] not in PROMPTS or decided(photos, Act.GRADE) or level(machine) > value["level"]:
         return None
-    return replace(machine, attention=Attention.NONE, reason=f"{name} dismissed the prompt for review.", **_UNGRADED)
+    return Finding(Attention.NONE, f"{name} dismissed the prompt for review.", suspected=False, score=machine.score)
 
 
-_UNGRADED: dict[str, Any] = {"grade": None, "maculopathy": None, "suspected": False}
+def said_of(grading: Decision) -> str:
+    grade, maculopathy = grading.value["grade"], ", with maculopathy" * bool(grading.value["maculopathy"])
+    return f"{name_of(grading)} graded it {grade} ({GRADE_NAMES[grade].lower()}){maculopathy}."
 
 
 def level(finding: Finding | None) -> float:

@@ -142,4 +142,3 @@ class Comparison(Base):
     noise_sd_deg: Mapped[float | None]
     follows_own_trace: Mapped[bool]
     paired: Mapped[dict[str, Any]] = mapped_column(JSON, deferred=True)  # all of it, with the traces and the mapping
-    transform = None

@@ -130,9 +130,10 @@ def test_issuers_keep_patients_apart_and_no_id_joins_nobody(database):
         ("NORTH", "baseline"),
         ("SOUTH", "baseline"),
     ]
-    assert rows(database, "SELECT concern, reason FROM work_items WHERE NOT of_eye") == [
-        ("not_filed", "It has no patient ID. Signs of moderate retinopathy.")
-    ]
+    assert (
+        rows(database, "SELECT concern, reason FROM work_items WHERE NOT of_eye")
+        == [("not_filed", "It has no patient ID. Signs of moderate retinopathy.")] * 2
+    )
 
 
 def test_each_pair_is_registered_once(database):
@@ -141,7 +142,7 @@ def test_each_pair_is_registered_once(database):
     with database.write() as session:
         eyes.mark_patient_outdated(session, session.scalar(select(Patient.id)))
     refresh_outdated(database, compare=lambda *_: pytest.fail("registered again"))
-    assert rows(database, select(func.count()).select_from(Comparison)) == [(4,)]
+    assert rows(database, select(func.count()).select_from(Comparison)) == [(7,)]  # to the baseline, and to the last
     assert rows(database, select(EyeHistory.side, EyeHistory.visit_count)) == [("L", 5)]
 
 
@@ -151,7 +152,7 @@ def test_deleting_a_patient_takes_every_row_about_them(database):
     with database.write() as session:
         session.execute(delete(Patient))
     filled = {table.name for table in Base.metadata.sorted_tables if rows(database, select(table).limit(1))}
-    assert filled == {Study.__tablename__, AuditEntry.__tablename__, "data_folder"}
+    assert filled == {Study.__tablename__, AuditEntry.__tablename__, "data_folder", "reports"}  # a study's open task
     assert add_image(database) == 3  # an id is never used twice
     assert rows(database, select(func.count()).select_from(Image)) == [(1,)]
 

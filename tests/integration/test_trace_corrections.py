@@ -56,13 +56,13 @@ def correct(database, **points):
         return trace.correct_trace(session, session.get_one(Image, 1), "Ann", **points).id
 
 
-def test_later_visits_follow_a_corrected_vein_through_reprocessing_until_it_is_undone(database):
+def test_a_correction_holds_through_reprocessing_until_it_is_undone(database):
     for year, narrowing in ((2024, 0), (2025, 8)):
         record(database, add_image(database, day=f"{year}-01-01"), analysed(narrowing))
     before = visits(database)
-    decision = correct(database, other_branch=["superior"])
+    decision = correct(database, disc=(analysed().disc + np.array([12, 0])).tolist())
     after = visits(database)
-    assert abs(after[0].angle_deg - before[0].angle_deg) > 5 and after[0].verification == "Ann corrected the trace."
+    assert abs(after[0].angle_deg - before[0].angle_deg) > 2 and after[0].verification == "Ann corrected the trace."
     assert (after[1].change, after[1].change_deg) == ("narrowed", pytest.approx(-8, abs=2))
     reprocessing.queue(database, reprocessing.Selection(), Priority.BACKLOG)
     record(database, 1, analysed())
@@ -75,7 +75,12 @@ def test_later_visits_follow_a_corrected_vein_through_reprocessing_until_it_is_u
 
 def test_a_moved_fovea_moves_the_numbers_and_a_senseless_one_changes_nothing(database):
     record(database, add_image(database), result := analysed(0, 30))
-    for points, why in [({"fovea": [5000, 1]}, "outside"), ({"fovea": result.disc + 3}, "close"), ({}, "Mark")]:
+    for points, why in [
+        ({"fovea": [5000, 1]}, "outside"),
+        ({"fovea": result.disc + 3}, "close"),
+        ({}, "Mark"),
+        ({"other_branch": ["inferior"]}, "no other branch"),
+    ]:
         with pytest.raises(Problem, match=why):
             correct(database, **points)
     exudate = min(

@@ -126,6 +126,14 @@ def test_a_set_grade_survives_reprocessing_but_hides_no_later_photo(database):
     assert counts == [(TODAY[:7], "grade", 1, 1), (TODAY[:7], "urgent", 1, 0)]
 
 
+def test_an_undone_grade_takes_its_item_with_it(database):
+    add_photo(database, "P1", "2024-01-01", 130, **graded(2))
+    decision = act(database, findings.set_grade, row(Image, 1), 3, None)
+    assert concerns(database) == ["urgent"]
+    act(database, findings.undo, row(Decision, decision.id))
+    assert concerns(database) == ["review"]
+
+
 def test_a_new_baseline_starts_the_trend_afresh(database):
     for year, angle in enumerate((130, 115, 114), 2022):
         add_photo(database, "P1", f"{year}-01-01", angle, **graded(0))
