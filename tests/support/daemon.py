@@ -50,7 +50,7 @@ class Daemon:
         self.port, self.url = self.settings["port"], f"http://127.0.0.1:{self.settings['http_port']}"
         self.env = env or {}
         self.process = None
-        self._module = ["tests.support.standin"] if standin else ["daemon", "serve"]
+        self._module = {True: ["tests.support.standin"], False: ["daemon", "serve"]}.get(standin, [standin])
 
     def __enter__(self):
         return self.start()
