@@ -57,9 +57,10 @@ class Service:
     def run(self) -> NoReturn:
         """Until KeyboardInterrupt. Images are accepted while the workers are still warming up."""
         settings, context = self.settings, self.stages.context
+        fingerprint = self.stages.analysis.fingerprint
         context.store.sweep()
         with self.stages, ExitStack() as front:
-            app = create_app(settings, self.database, context.monitor, self.stages.analysis.fingerprint)
+            app = create_app(settings, self.database, context.monitor, fingerprint, context.toolkit.compare)
             app.include_router(stow_router(settings, Reception(self.intake, context.monitor, self._on_arrival)))
             front.enter_context(WebServer(settings, app))
             listener = Listener(context, self.intake, Commitments(context), self._on_arrival)

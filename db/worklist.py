@@ -29,9 +29,14 @@ class Filter:
     since: date | None = None
     until: date | None = None
     patient_id: int | None = None
+    with_unfiled: bool = True  # `urgent` and `review` also take the photos that cannot be filed and rank so
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        found: list[ColumnElement[bool]] = [WorkItem.concern.in_(self.concerns)] if self.concerns else []
+        found: list[ColumnElement[bool]] = []
+        if ranks := [RANKS[each] for each in self.concerns if each in PROMPTS and self.with_unfiled]:
+            found.append(WorkItem.concern.in_(self.concerns) | WorkItem.rank.in_(ranks))
+        elif self.concerns:
+            found.append(WorkItem.concern.in_(self.concerns))
         if self.since:
             found.append(WorkItem.taken_on >= self.since)
         if self.until:
@@ -65,10 +70,15 @@ def about(session: Session, image: Image, side: str | None) -> Sequence[WorkItem
     return [item for item in found if item.image_id == image.id or (item.of_eye and item.side == side)]
 
 
-def counts(session: Session, wanted: Filter) -> Counter[tuple[Concern, Age]]:
-    query = select(WorkItem.concern, WorkItem.age, func.count()).where(*wanted.conditions())
-    rows = session.execute(query.group_by(WorkItem.concern, WorkItem.age))
-    return Counter({(concern, Age(age)): count for concern, age, count in rows})
+def counts(session: Session, wanted: Filter) -> Counter[tuple[Concern | None, Age]]:
+    """As many as each concern's filter would list. None stands for all."""
+    groups = WorkItem.age, WorkItem.rank, WorkItem.concern
+    found: Counter[tuple[Concern | None, Age]] = Counter()
+    for age, rank, concern, count in session.execute(
+        select(*groups, func.count()).where(*wanted.conditions()).group_by(*groups)
+    ):
+        found.update({(each, Age(age)): count for each in (None, concern, list(Concern)[rank])})
+    return found
 
 
 def age_of(origin: Origin, taken_on: date | None, received_at: datetime) -> Age:

@@ -13,7 +13,7 @@ from daemon.measures import DISCLAIMER
 from daemon.runtime.health import Monitor
 from daemon.settings import Settings
 from daemon.verdicts.pairs import Compare
-from daemon.web import agreement, api, operations, pages, photos, review_api, review_forms, visit
+from daemon.web import agreement, api, operations, pages, photos, review_api, review_forms, study_pdf, visit
 from daemon.web.authentication import Authentication
 from daemon.web.backend import Backend
 from daemon.web.fhir import routes as fhir
@@ -27,16 +27,14 @@ from db.roles import Role
 NO_PAGE = "There is no page at this address."
 
 
-def create_app(
-    settings: Settings, database: Database, monitor: Monitor, fingerprint: str, compare: Compare | None = None
-) -> FastAPI:
+def create_app(settings: Settings, database: Database, monitor: Monitor, fingerprint: str, compare: Compare) -> FastAPI:
     # No /docs: that page would load its scripts from the internet.
     app = FastAPI(title="fundusd", version=version("fundusd"), description=DISCLAIMER, docs_url=None, redoc_url=None)
     app.router.redirect_slashes = False  # behind a proxy it would redirect to plain HTTP
     app.state.backend = Backend(settings, database, monitor, fingerprint, compare)
     app.state.counts = operations.CountCache(app.state.backend)
     app.middleware("http")(Authentication(settings, database))
-    for routes in (pages, visit, photos, review_forms, agreement, operations, api, review_api, fhir):
+    for routes in (pages, visit, photos, study_pdf, review_forms, agreement, operations, api, review_api, fhir):
         app.include_router(routes.router, dependencies=[needs(Role.VIEWER)])
     app.include_router(review_forms.deciding)
     app.include_router(review_api.deciding)

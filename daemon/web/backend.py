@@ -32,7 +32,7 @@ class Backend:
     database: Database
     monitor: Monitor
     fingerprint: str
-    compare: Compare | None
+    compare: Compare
     _last_looks: dict[str, tuple[set[int | None], float]] = field(default_factory=dict)
 
     def record(self, request: Request, what: str, *patient_ids: int | None) -> None:

@@ -47,7 +47,9 @@ class Choice(Filter):
 
 async def _choice(concern: _Concerns = None, since: _Day = None, until: _Day = None) -> Choice:
     concerns = (each for name in concern or () for each in _OTHER_NAMES.get(name, (name,)))
-    return Choice(tuple(dict.fromkeys(map(Concern, concerns))), since, until)
+    return Choice(
+        tuple(dict.fromkeys(map(Concern, concerns))), since, until, with_unfiled="suspected" not in (concern or ())
+    )
 
 
 Chosen = Annotated[Choice, Depends(_choice)]

@@ -8,10 +8,11 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
 from sqlalchemy.orm import Session
 
 from daemon.exceptions import Problem
-from daemon.review import filing, findings
+from daemon.review import filing, findings, trace
 from daemon.web.choice import BlankIsNone
 from daemon.web.rendering import LONGEST_NOTE
 from db.models import Image
+from pipeline.terms import Vein
 
 MOST_CLICKS = 100
 
@@ -40,6 +41,19 @@ class Correction(Note):
 
     def apply(self, session: Session, image: Image, actor: str) -> None:
         raise NotImplementedError
+
+
+class Trace(Correction):
+    """Points are [x, y] in the image as it came. What is not given stays as it is."""
+
+    disc: Landmark = None
+    fovea: Landmark = None
+    superior: Clicks = Field(None, description="Points on the vein to follow.")
+    inferior: Clicks = None
+    other_branch: list[Vein] = Field([], description="The veins that are to take the other branch of their fork.")
+
+    def apply(self, session: Session, image: Image, actor: str) -> None:
+        trace.correct_trace(session, image, actor, **self.model_dump(exclude={"version"}))
 
 
 class Grade(Correction):
@@ -109,6 +123,7 @@ class Identity(Refiling):
 
 
 CORRECTIONS: dict[str, type[Correction]] = {
+    "trace": Trace,
     "grade": Grade,
     "baseline": NewBaseline,
     "withdraw": Withdraw,

@@ -1,7 +1,5 @@
 """The worklist, the search and a patient's page."""
 
-from collections.abc import Collection
-
 from fastapi import APIRouter, Request, Response
 
 from daemon.trends.spreadsheet import to_csv
@@ -28,9 +26,9 @@ def waiting(backend: WithBackend, request: Request, choice: Chosen, offset: Offs
     with backend.database.read() as session:
         counts, decision = worklist.counts(session, choice.with_concerns(())), own_decision(session, request, done)
 
-    def tally(concerns: Collection[Concern]) -> tuple[int, int]:
+    def tally(concern: Concern | None) -> tuple[int, int]:
         """Of recent photos, and of older ones."""
-        recent, *older = (sum(counts[each, age] for each in concerns or Concern) for age in Age)
+        recent, *older = (counts[concern, age] for age in Age)
         return recent, sum(older)
 
     listed = listings.waiting(backend, request, choice, offset, ROWS)

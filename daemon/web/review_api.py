@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request
 
 from daemon.analysis.result_json import to_json
 from daemon.analysis.rows import to_analysis
+from daemon.review import trace
 from daemon.web import listings, reviewing
 from daemon.web.api import BEARER
 from daemon.web.backend import RowId, WithBackend, picture_or_404
@@ -60,7 +61,7 @@ def image(backend: WithBackend, request: Request, id: RowId) -> ImageState:
     with backend.database.read() as session:
         shown = picture_or_404(session, id)
         found, result = shown.image, shown.result
-        machine = None
+        machine = trace.machine_result(session, id) if result and result.corrected else None
         state = ImageState(
             id=id,
             version=pictures.version(session, shown),
@@ -86,14 +87,9 @@ def image(backend: WithBackend, request: Request, id: RowId) -> ImageState:
 def branches(backend: WithBackend, request: Request, id: RowId) -> dict[Vein, list[list[Point]]]:
     """The other courses that each vein might take, the likeliest first. Give one to `trace` as that vein's points."""
     with backend.database.read() as session:
-        shown = picture_or_404(session, id)
-        signature = shown.result and shown.result.detail.signature
-    backend.record_photo(request, id, pictures.whose(shown.image))
-    if not signature:
-        return {vein: [] for vein in Vein}
-    from pipeline.comparison import corrections
-
-    found = corrections.branches(signature)
+        whose = pictures.whose(picture_or_404(session, id).image)
+    backend.record_photo(request, id, whose)
+    found = reviewing.other_branches(backend, id)
     return {vein: [line[:: len(line) // MOST_CLICKS + 1].round(1).tolist() for line in found[vein]] for vein in Vein}
 
 

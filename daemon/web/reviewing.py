@@ -12,9 +12,11 @@ from daemon.review.undo import undo
 from daemon.verdicts.refresh import refresh_outdated
 from daemon.web import wording
 from daemon.web.backend import Backend, picture_or_404
-from daemon.web.corrections import Correction
+from daemon.web.corrections import Correction, Trace
 from db.history import pictures
 from db.models import Decision, Image
+from pipeline.arrays import Points
+from pipeline.terms import Vein
 
 
 def clear(backend: Backend, request: Request, item_id: int, confirmed: bool, note: str | None) -> Decision:
@@ -25,6 +27,8 @@ def clear(backend: Backend, request: Request, item_id: int, confirmed: bool, not
 
 
 def correct(backend: Backend, request: Request, image_id: int, correction: Correction) -> None:
+    if isinstance(correction, Trace):
+        other_branches(backend, image_id)  # loads the tracer, for seconds the first time, before receipt has to wait
     with _deciding(backend) as (session, patients):
         shown = picture_or_404(session, image_id)
         if correction.version != pictures.version(session, shown):
@@ -32,6 +36,15 @@ def correct(backend: Backend, request: Request, image_id: int, correction: Corre
         patients.add(shown.image.patient_id)
         correction.apply(session, shown.image, request.state.actor)
         patients.add(shown.image.patient_id)
+
+
+def other_branches(backend: Backend, image_id: int) -> dict[Vein, list[Points]]:
+    from pipeline.comparison.corrections import branches
+
+    with backend.database.read() as session:
+        result = picture_or_404(session, image_id).result
+        signature = result and result.detail.signature
+    return branches(signature) if signature else {vein: [] for vein in Vein}
 
 
 def take_back(backend: Backend, request: Request, decision_id: int) -> Image:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy.orm import Session
 
 from daemon.analysis.rows import to_analysis
+from daemon.review import trace
 from daemon.trends.trend import read_trend
 from daemon.web import listings
 from daemon.web.backend import Hint, RowId, WithBackend, own_decision, picture_or_404
@@ -19,6 +20,7 @@ from db.queues import reports
 from db.roles import Role
 from db.terms import Change
 from pipeline.comparison import PairedChange
+from pipeline.terms import Kind
 
 router = APIRouter(include_in_schema=False)
 
@@ -41,8 +43,9 @@ def visit(
             report=image.study_id and reports.waiting(session, image.study_id),
             deliveries=reports.deliveries_of(session, image),
             zone=backend.settings.time_zone,
+            choice=choice,
             may_review=may_review,
-            may_trace=False,
+            may_trace=may_review and _is_traceable(shown),
             decisions=decisions.of_image(session, image_id),
             version=pictures.version(session, shown),
             done=own_decision(session, request, done),
@@ -54,11 +57,15 @@ def visit(
     return response
 
 
+def _is_traceable(shown: ListedImage) -> bool:
+    return bool(shown.has_preview and shown.result and shown.result.kind == Kind.COLOUR and not shown.image.withdrawn)
+
+
 def _findings(session: Session, shown: ListedImage) -> dict[str, Any]:
     if shown.result is None:
         return dict.fromkeys(("result", "machine", "layers", "reference", "paired"))
     result = to_analysis(shown.result).result
-    own = None
+    own = trace.machine_result(session, shown.image.id) if shown.result.corrected else None
     machine = own and to_analysis(own).result
     reference, comparison = pictures.against_baseline(session, shown.result) or (None, None)
     paired = comparison and PairedChange.from_json(comparison.paired)

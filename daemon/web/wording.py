@@ -1,6 +1,7 @@
 """How the worklist and people's decisions are put into words."""
 
-from datetime import datetime
+import re
+from datetime import date, datetime
 
 from daemon.measures import GRADE_NAMES
 from db.clock import now
@@ -41,6 +42,11 @@ def decision(made: Decision) -> str:
     if made.kind is Act.MOVE:
         return f"Refiled the photo: its {' and '.join(value) or 'study'}."
     return _DONE[made.kind]
+
+
+def with_named_months(sentence: str) -> str:
+    """As the pages write their other dates."""
+    return re.sub(r"\d{4}-\d\d-\d\d", lambda found: f"{date.fromisoformat(found[0]):%-d %b %Y}", sentence)
 
 
 def person(actor: str) -> str:

@@ -3,25 +3,42 @@
 import base64
 import re
 from contextlib import closing
-from itertools import product
 
+import httpx
 import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 
 from daemon.runtime.database import open_database
 from daemon.settings import load_settings
+from daemon.web import operations
 from daemon.web.access import address
 from daemon.web.server import WebServer
-from pipeline.results import Retinopathy
-from pipeline.terms import Region
 from tests.support.browser import chromium, resize
-from tests.support.histories import add_image, add_photo
-from tests.support.results import lesions
-from tests.support.site import MARKUP, PREVIEW, TOKEN, fill_clinic, image_path, patient_path, site
+from tests.support.histories import add_image
+from tests.support.nginx import nginx
+from tests.support.reports import pdf_text
+from tests.support.site import MARKUP, TOKEN, add_shot, add_user, fill_clinic, image_path, patient_path, site
 from tests.support.waiting import free_port, wait_for
 
 PAPERS = {"A4": (8.27, 11.69), "Letter": (8.5, 11)}
+AT_CENTRE = """const under = (element) => {
+    element.scrollIntoView({block: "center"});
+    const box = element.getBoundingClientRect();
+    return document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+};"""
+ON_TOP = AT_CENTRE + "return under(arguments[0]).getAttribute('href').split('/').pop()"
+MARKS_HIT = AT_CENTRE + "return [...document.querySelectorAll('.mark')].map(m => under(m).parentNode === m.parentNode)"
+IMAGES_WAITING = "return document.querySelectorAll('.tabs b')[1].innerText"
+SEND_FORM = "Object.assign(document.querySelector('#link'), {action: arguments[0], innerHTML: ''}).submit()"
+LAYOUT = """const all = (selector) => [...document.querySelectorAll(selector)];
+const {scrollWidth, clientWidth} = document.documentElement;
+return {
+    sideways: scrollWidth - clientWidth,
+    overprinted: all(".figures > *, .work li > *, .stacked td").filter(e => e.scrollWidth > e.clientWidth + 1).length,
+    hidden: all(".finding, .stacked td").filter(e => e.getBoundingClientRect().right > clientWidth).length,
+    tiny: all("h3, dt, th, small").filter(e => parseFloat(getComputedStyle(e).fontSize) < 12).length,
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +98,7 @@ def test_from_signing_in_to_a_visit_and_out_again(browser):
 def test_each_layer_switches_and_the_photo_zooms(browser):
     browser.visit(image_path(browser.database, 119.0))
     picture = find(browser, ".viewer > svg")
-    switches = browser.find_elements(By.CSS_SELECTOR, ".switches input")
+    switches = browser.find_elements(By.CSS_SELECTOR, ".layers input")
     assert len(switches) == 9
     for switch in switches:
         for _ in range(2):
@@ -94,6 +111,74 @@ def test_each_layer_switches_and_the_photo_zooms(browser):
     whole = find(browser, ".viewer image").rect["width"]
     picture.click()
     assert find(browser, ".viewer image").rect["width"] > 2 * whole
+    ActionChains(browser).send_keys("f").perform()
+    assert find(browser, ".viewer figcaption").text.startswith("Baseline, 10 Jan 2024")
+    assert browser.execute_script(ON_TOP, picture) == "baseline.jpg"
+    ActionChains(browser).send_keys(Keys.LEFT).perform()
+    heading_becomes(browser, "Left eye · 10 Jul 2024")
+    assert find(browser, ".viewer image").rect["width"] > 2 * whole
+    assert [find(browser, f"#{each}").is_selected() for each in ("trace", "angle", "flicker")] == [False, True, False]
+    browser.visit(image_path(browser.database, 121.4))
+    assert find(browser, ".viewer image").rect["width"] == whole and find(browser, "#trace").is_selected()
+
+
+def test_an_item_is_dismissed_by_keyboard_and_brought_back(browser):
+    def press(*keys):
+        ActionChains(browser).send_keys(*keys).perform()
+
+    browser.visit("/?until=2025-12-31&since=2025-01-01")
+    press("s")
+    heading_becomes(browser, "Left eye · 4 Mar 2025")
+    find(browser, ".decide [name=note]").send_keys(Keys.ENTER, Keys.ESCAPE)
+    press("d", "Cataract surgery", Keys.ENTER)
+    heading_becomes(browser, "Left eye · 10 Feb 2025")
+    assert "Dismissed “Narrowed”" in find(browser, ".done").text
+    press("u")
+    heading_becomes(browser, "Left eye · 4 Mar 2025")
+    assert "Cataract surgery" in find(browser, "#decisions .undone").text and find(browser, ".decide .narrowed")
+
+
+def test_operations_stays_current_and_keeps_what_is_being_typed(browser, monkeypatch):
+    monkeypatch.setattr(operations, "RELOAD_SECONDS", 0.3)
+    browser.visit("/operations")
+    find(browser, "[name=q]").send_keys("half a na")
+    waiting = int(browser.execute_script(IMAGES_WAITING))
+    add_image(browser.database, "LATE")
+    wait_for(lambda: browser.execute_script(IMAGES_WAITING) == str(waiting + 1))
+    assert find(browser, "[name=q]").get_property("value") == "half a na"
+
+
+def test_behind_an_https_proxy_that_names_the_user(browser, tmp_path):
+    proxied = {"http_proxies": ["127.0.0.1"], "http_user_header": "X-Remote-User"}
+    settings = load_settings(data_dir=tmp_path / "data", http_port=free_port(), min_free_mb=1, **proxied)
+    with closing(open_database(settings, create=True)) as database:
+        add_shot(database, "P1", "2025-01-01", 130.0, 0.02)
+        add_user(database, "Ann", "reviewer"), add_user(database, "root", "admin")
+        with (
+            WebServer(settings, site(settings, database)),
+            nginx(tmp_path / "nginx", settings.http_port, {"ann": "secret"}) as port,
+            httpx.Client(
+                base_url=f"https://127.0.0.1:{port}", auth=("ann", "secret"), verify=False, trust_env=False, timeout=60
+            ) as ann,
+        ):
+            ann.timeout = 60
+            browser.get(f"https://ann:secret@127.0.0.1:{port}/healthz")
+            browser.get(f"https://127.0.0.1:{port}/images/1")
+            assert find(browser, ".who").text == "Ann reviewer"
+            # The test's other site, on another port, sends the form with Ann's sign-on.
+            browser.execute_cdp_cmd("Page.setBypassCSP", {"enabled": True})
+            browser.visit("/")
+            browser.execute_script(SEND_FORM, f"https://127.0.0.1:{port}/worklist/1/dismiss")
+            heading_becomes(browser, "Forbidden")
+            browser.execute_cdp_cmd("Page.setBypassCSP", {"enabled": False})
+            browser.get_log("browser")
+            browser.get(f"https://127.0.0.1:{port}/images/1")
+            find(browser, "[data-arm=c]").click()
+            heading_becomes(browser, "Worklist")
+            assert browser.current_url.startswith(f"https://127.0.0.1:{port}/")
+            (decision,) = ann.get("/api/images/1").json()["decisions"]
+            assert (decision["kind"], decision["actor"]) == ("confirm", "Ann@127.0.0.1")
+            assert "<bdi>Ann</bdi>" in ann.get("/", headers={"X-Remote-User": "root"}).text
 
 
 def test_markup_in_a_name_stays_text(browser):
@@ -103,28 +188,36 @@ def test_markup_in_a_name_stays_text(browser):
 
 
 @pytest.mark.parametrize("width", [1280, 768, 390])
-def test_no_page_scrolls_sideways(browser, width):
+def test_every_page_fits(browser, width):
     resize(browser, width)
     database = browser.database
     patients = [patient_path(database, each) for each in ("P1", "P2", MARKUP)]
     for path in ("/", "/patients", "/operations", *patients, image_path(database, 119.0)):
         browser.visit(path)
-        overflow = browser.execute_script(
-            "const {scrollWidth: s, clientWidth: c} = document.documentElement; return s - c"
-        )
-        assert overflow == 0, path
+        assert not any((faults := browser.execute_script(LAYOUT)).values()), (path, faults)
 
 
-@pytest.mark.parametrize("classes", [4, len(Region)])
-def test_a_long_history_prints_on_one_page(browser, classes):
-    regions = {region: lesions((512, 512), [(0.6, 0.5, 0.02)]) for region in list(Region)[:classes]}
-    patient, reason = f"LONG-{classes}", "Two lines on paper. " * 6
-    for year, side in product(range(2010, 2020), "RL"):
-        found = {"person": 1 + (year == 2019), "retinopathy": Retinopathy(True, 0.9, regions)}
-        angle, more = (None, {"reason": reason}) if year in (2017, 2018) else (2150.0 - year, found)
-        add_photo(browser.database, patient, f"{year}-01-01", angle, side=side, preview=PREVIEW, **more)
-    add_image(browser.database, patient)
-    browser.visit(patient_path(browser.database, patient))
-    for paper, (width, height) in PAPERS.items():
-        printed = browser.execute_cdp_cmd("Page.printToPDF", {"paperWidth": width, "paperHeight": height})
-        assert len(re.findall(rb"/Type /Page\b", base64.b64decode(printed["data"]))) == 1, paper
+def printed(browser, paper):
+    width, height = PAPERS[paper]
+    return base64.b64decode(
+        browser.execute_cdp_cmd("Page.printToPDF", {"paperWidth": width, "paperHeight": height})["data"]
+    )
+
+
+def test_a_short_history_prints_on_one_page(browser):
+    browser.visit(patient_path(browser.database, "P1"))
+    assert [len(re.findall(rb"/Type /Page\b", printed(browser, paper))) for paper in PAPERS] == [1, 1]
+
+
+def test_each_mark_of_a_long_history_opens_its_own_visit_and_all_of_it_prints(browser):
+    days = [f"{year}-01-02" for year in range(2011, 2023)] + [f"{2023 + n // 12}-{n % 12 + 1:02}-02" for n in range(13)]
+    for number, day in enumerate([*days, days[-1]]):
+        add_shot(browser.database, "LONG", day, None if number == 3 else 140 - number / 10, 0.02)
+    add_shot(browser.database, "LONG", days[0], None, reason="An eyelid covers it.", side="R")
+    browser.visit(patient_path(browser.database, "LONG"))
+    for width in (1280, 390):
+        resize(browser, width)
+        assert browser.execute_script(MARKS_HIT) == [True] * 26
+    text = pdf_text(printed(browser, "A4"))
+    assert all(part in text for part in ("Baseline", "2 Jan 2014", "An eyelid covers it."))
+    assert all("ID LONG" in sheet for sheet in text.split("\f")[:-1])

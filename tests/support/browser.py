@@ -16,6 +16,7 @@ def chromium(profile):
     flags = [*QUIET.split(), "disable-sync", "disable-dev-shm-usage", "no-proxy-server", f"user-data-dir={profile}"]
     for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
         options.add_argument(f"--{flag}")
+    options.accept_insecure_certs = True  # a test makes its own authority
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     return Chrome(options, ChromeService(require("chromedriver")))
 

@@ -35,7 +35,9 @@ function arm(button) {
   const note = button.form.elements.note;
   for (const each of all("[data-arm]")) each.classList.toggle("main", each === button);
   note.placeholder = `Note, then Enter: ${button.firstChild.textContent.trim()}`;
-  note.onkeydown = (event) => event.key === "Enter" && !event.isComposing && !event.repeat && button.click();
+  note.onkeydown = (event) => {
+    if (event.key === "Enter" && !event.isComposing && !event.repeat) button.click();
+  };
   note.onblur = () => Object.assign(note, { placeholder: "Note", onkeydown: null });
   note.focus();
 }
