@@ -50,6 +50,7 @@ class _Adapter(HTTPAdapter):
 
     def send(self, request: requests.PreparedRequest, *arguments: Any, **options: Any) -> requests.Response:
         request.headers.pop("Host", None)  # dicomweb-client leaves the port out of it
+        request.url = request.url and request.url.replace("%2A", "*")  # for services that decode no escapes
         if self._is_local:
             options["proxies"] = {}
         response = super().send(request, *arguments, **options)

@@ -1,8 +1,9 @@
 """QIDO-RS and WADO-RS."""
 
 import json
+import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from dicomweb_client.web import DICOMwebClient
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataset import Dataset
 
-from daemon.dicom.parsing import readable
+from daemon.dicom.parsing import readable, text
 from daemon.dicomweb.client import RequestFailed, explained, open_session, timeouts
 from daemon.dicomweb.multipart import BodyReader, BrokenBody, Part, WrongMediaType
 from daemon.exceptions import BadFile
@@ -53,6 +54,15 @@ class WebSource:
             raise refusal
 
     def _find(self, client: DICOMwebClient, level: str, **keys: Any) -> list[Dataset]:
+        """Some services, Orthanc 1.10 among them, decode no escapes in a query, and so find no ID such as 12/345."""
+        found, identifier = self._all_pages(client, level, keys), keys.get("PatientID", "")
+        pattern = re.sub(r"[^A-Za-z0-9._~-]+", "*", identifier)
+        if pattern not in (identifier, "*") and not any(text(each, "PatientID") == identifier for each in found):
+            with suppress(Refused):  # wildcards are optional
+                return self._all_pages(client, level, keys | {"PatientID": pattern})
+        return found
+
+    def _all_pages(self, client: DICOMwebClient, level: str, keys: dict[str, Any]) -> list[Dataset]:
         """A service may give fewer than a page and still have more, so only a page with nothing new is the end."""
         tags = [f"{tag_for_keyword(keyword):08X}" for keyword in keys]
         search = _search(client, level, {keyword: value for keyword, value in keys.items() if value})

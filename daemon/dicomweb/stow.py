@@ -72,7 +72,7 @@ def to_xml(answer: Dataset) -> bytes:
 
 def _add_attributes(parent: Element, dataset: Dataset) -> None:
     for each in dataset:
-        attribute = SubElement(parent, "DicomAttribute", tag=f"{each.tag:08X}", vr=each.VR, keyword=each.keyword)
+        attribute = SubElement(parent, "DicomAttribute", {"tag": f"{each.tag:08X}"}, vr=each.VR, keyword=each.keyword)
         if each.VR == "SQ":
             for number, item in enumerate(each.value, 1):
                 _add_attributes(SubElement(attribute, "Item", number=str(number)), item)
