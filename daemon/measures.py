@@ -76,7 +76,7 @@ OPENNESS = (
         "slope_variation",
         "Slope variation",
         "°",
-        "The total turning of the fitted curve, between its two crossings of the fovea line.",
+        "The total turning of the smoothed arcade, between its two crossings of the measuring circle.",
     ),
     *_each_vein("width_d", "width_d", "vein width", "D", "The typical width of the {} temporal vein.", 4),
     *_each_vein(

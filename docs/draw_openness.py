@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Arc, Circle
 
-from pipeline.arcade.openness import circle_crossing
+from pipeline.arcade.openness import circle_crossing, parabola_stretch
 from pipeline.arcade.parabola import fit_parabolas
 from pipeline.arcade.polylines import no_further
 from pipeline.arrays import Points
@@ -67,7 +67,7 @@ def main() -> None:
     line.text(0.7, 0.35, "area", color=VEIN, weight="bold")
 
     eye(curve, "The parabola y² = 4ax", veins)
-    a = fit_parabolas(*veins).single
+    a = fit_parabolas(*map(parabola_stretch, veins)).single
     y = np.linspace(-1, 1, 100) * np.sqrt(4 * a)
     curve.plot(y**2 / (4 * a), y, color=MEASURE, linewidth=2)
     curve.plot([0, a], [0, 0], "o-", color=MEASURE, linewidth=2.5, markevery=[1])

@@ -18,7 +18,7 @@ from pipeline.arcade.clarity import check_clarity
 from pipeline.arcade.measure import frame_of, locate, measure_arcade
 from pipeline.arrays import Mask
 from pipeline.field import restore_aspect
-from pipeline.landmarks import landmark_views, read_landmarks
+from pipeline.landmarks import landmark_views, look_closer, read_landmarks
 from pipeline.networks.fitted import fitted
 from pipeline.networks.runner import DescriberRunner, Runner, choose_device
 from pipeline.networks.segmenter import ANGIOGRAMS, LANDMARKS, LESIONS, VESSELS
@@ -136,8 +136,10 @@ class Analyser:
             kind = kinds.kind_or_refusal(scene, read_appearance(description, fitted("kinds")), views[i][0])
             if isinstance(kind, Result):
                 surveyed.append((None, replace(kind, size=photo.size, eye=photo.eye)))
-            else:
-                surveyed.append((scene, locate(scene, kind)))
+                continue
+            if kind is Kind.COLOUR:
+                scene = replace(scene, landmarks=look_closer(photo.pixels, field, scene.landmarks, self._landmarks))
+            surveyed.append((scene, locate(scene, kind)))
         return surveyed
 
     def read_vessels(self, scenes: Sequence[Scene]) -> list[VesselMaps]:

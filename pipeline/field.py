@@ -33,6 +33,12 @@ class Field:
         """As a camera's field is, even when cut at top and bottom. A scan fills its rectangle."""
         return bool(self.area_px < 0.92 * np.ptp(self.outline, axis=0).prod())
 
+    def part(self, centre: Points, diameter: float) -> "Field":
+        """What a narrower camera would have shown of it."""
+        outlines = (cv2.convexHull(each.astype(np.float32)) for each in (_ring(centre, diameter), self.outline))
+        area, shared = cv2.intersectConvexConvex(*outlines)
+        return Field(centre, diameter, shared[:, 0].astype(np.float64)) if area > 0 else self
+
     def to_square(self, side: int) -> Affine:
         """The map onto a square picture that the field just fills."""
         return geometry.similarity(self.centre, np.full(2, (side - 1) / 2), side / self.diameter)
@@ -64,9 +70,7 @@ def find_field(pixels: Pixels) -> Field:
         outline = cv2.convexHull(rim.astype(np.float32))[:, 0]
     else:
         centre, diameter = circle
-        turns = np.linspace(0, 2 * np.pi, 180, endpoint=False)
-        outline = centre + diameter / 2 * np.column_stack([np.cos(turns), np.sin(turns)])
-        outline = outline.clip(low, high)
+        outline = _ring(centre, diameter).clip(low, high)
     return Field(centre * step + step // 2, diameter * step, outline * step + step // 2, stretch)
 
 
@@ -86,6 +90,11 @@ def find_circle(lit: Mask) -> tuple[Points, float] | None:
     rim = _rim(lit)
     curved = np.empty((0, 2)) if rim is None else _curved_part(rim, rim.min(0), rim.max(0))
     return _circle(curved, max(lit.shape), (0.5, 3)) if len(curved) > 40 else None
+
+
+def _ring(centre: Points, diameter: float) -> Points:
+    turns = np.linspace(0, 2 * np.pi, 180, endpoint=False)
+    return np.asarray(centre + diameter / 2 * np.column_stack([np.cos(turns), np.sin(turns)]))
 
 
 def _lit(small: Pixels) -> Mask:

@@ -1,7 +1,9 @@
 """Reads the landmark network's output: the kind of picture, the disc and the fovea."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from enum import Enum
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -11,12 +13,19 @@ from pipeline import geometry
 from pipeline.arrays import Map, Pixels, Points, Values
 from pipeline.field import Field
 
+Network: TypeAlias = Callable[[list[Pixels]], list[tuple[Values, Values]]]
+
 SIDE = 256
 CELL = 4
+SEEN_FOVEA = 0.97  # the network is fairly sure of a hidden fovea too, from what surrounds it
 VECTOR_UNIT = 32  # pixels, for the maps that point from the disc to the fovea
 _VESSELS_REACH = 0.35  # in D: how far the fovea may lie from where the vessels point
 _MOST_DOUBT = 0.25  # that a picture is of a retina at all
 _LEAST_DYE = 0.01  # belief in a dye angiogram that a round field is enough to confirm
+_USUAL_DISTANCE = 0.36  # from disc to fovea, in diameters of a 45° field
+_WIDE_FIELD = 0.3  # the same, under which a closer look is taken
+_CLOSER_LOOKS = 2
+_GLIMPSE = 0.2  # belief in the disc
 _NEAR = 3  # cells: belief this close to the peak counts as belief in it
 
 
@@ -75,6 +84,21 @@ def read_landmarks(outputs: list[tuple[Values, Values]], field: Field) -> Landma
     if picture is Picture.OCT_ANGIOGRAM and field.is_round and kinds[Picture.ANGIOGRAM.value] > _LEAST_DYE:
         picture = Picture.ANGIOGRAM  # dye in dilated capillaries looks much like flow
     return Landmarks(picture, disc, float(disc_weights.sum()), fovea, belief, by_vessels, doubt)
+
+
+def look_closer(pixels: Pixels, field: Field, found: Landmarks, network: Network) -> Landmarks:
+    """In a wide field the macula is a few cells across, and is put too far out. So read what 45° would have shown."""
+    for _ in range(_CLOSER_LOOKS):
+        wide = 0 < found.distance < _WIDE_FIELD * field.diameter
+        if not wide or found.fovea_belief >= SEEN_FOVEA or found.disc_belief < _GLIMPSE:
+            break
+        field = field.part(found.disc + 0.6 * (found.fovea - found.disc), found.distance / _USUAL_DISTANCE)
+        close = read_landmarks(network(landmark_views(pixels, field)), field)
+        moved = np.linalg.norm(close.disc - found.disc) > 0.2 * found.distance
+        if moved or close.disc_belief < 0.9 * found.disc_belief or close.fovea_belief < found.fovea_belief + 0.05:
+            break
+        found = replace(close, picture=found.picture)
+    return found
 
 
 def _peak(odds: Map) -> tuple[Points, Map]:

@@ -60,7 +60,7 @@ def label_arcade(sample: Sample, maps: VesselMaps, to_frame: Values) -> Pixels:
     for half, vein in zip((tracing.SUPERIOR, tracing.INFERIOR), veins.trace_veins(maps), strict=True):
         # Unless the field reaches well past the disc, a larger vein may be running just out of sight.
         beyond = np.rint(frame.DISC + frame.D * np.array([0.02, 0.75 * half])).astype(int)
-        if vein.lead > 2.5 and vein.seen > 0.85 and vein.purity > 0.8 and maps.inside[beyond[1], beyond[0]]:
+        if vein.followed and not vein.uncertain and vein.purity > 0.8 and maps.inside[beyond[1], beyond[0]]:
             cv2.polylines(labels, [np.rint(vein.line).astype(np.int32)], False, ON_ARCADE, 9)
         else:
             labels[slice(None, middle) if half == tracing.SUPERIOR else slice(middle, None)] = UNKNOWN

@@ -32,7 +32,6 @@ def from_veins(
         inferior,
         arteries=(upper.line, lower.line) if sure_of_arteries else None,
         widths_px=(veins.width_of(maps, superior), veins.width_of(maps, inferior)),
-        curve=geometry.apply(geometry.invert(to_image), models["jacobi"].curve),
     )
     return _assemble(superior, inferior, to_image, models, openness)
 
@@ -44,9 +43,7 @@ def from_curve(models: dict[str, Model], to_image: Affine) -> tuple[Arcade, Open
     (model,) = models.values()
     curve = geometry.apply(geometry.invert(to_image), model.curve)
     superior, inferior = split_at_disc(curve, DISC, FOVEA)
-    return _assemble(
-        superior, inferior, to_image, models, measure_openness(DISC, FOVEA, superior, inferior, curve=curve)
-    )
+    return _assemble(superior, inferior, to_image, models, measure_openness(DISC, FOVEA, superior, inferior))
 
 
 def single_vein(vein: Vein, line: Points, to_image: Affine) -> SingleVein | None:

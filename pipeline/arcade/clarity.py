@@ -10,6 +10,7 @@ from pipeline.vessels.frame import VesselMaps
 _SCALES = (1, 2, 4, 8)  # px of the frame
 _RIM = 15  # px: the field's edge is sharp in any photo
 _LEAST_SHARPNESS = 0.55  # reached at a blur of about 0.6% of the field, from where wrong branches become common
+_CRISP = 0.85
 _LEAST_VESSELS = 0.025  # of the field
 
 
@@ -29,6 +30,8 @@ def sharpness(maps: VesselMaps) -> float:
 
 
 def check_clarity(maps: VesselMaps) -> str | None:
-    if np.count_nonzero(maps.vessel > 0.5) < _LEAST_VESSELS * maps.inside.sum() or sharpness(maps) < _LEAST_SHARPNESS:
+    vessels, sharp = np.count_nonzero(maps.vessel > 0.5) / max(1, maps.inside.sum()), sharpness(maps)
+    # Few vessels that are all crisp are the eye's doing, not the photo's: membranes cover them, or they have closed.
+    if sharp < _LEAST_SHARPNESS or vessels < (_LEAST_VESSELS / 2 if sharp > _CRISP else _LEAST_VESSELS):
         return "The photo is too blurred, dark or hazy: its vessels cannot be read."
     return None

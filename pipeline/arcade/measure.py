@@ -57,30 +57,31 @@ def measure_arcade(
     """`published` holds a paper's curve, if it found one, to be measured in place of our own trace."""
     to_image = scene.view_to_image(frame_of(scene))
     if reason := scene.photo.distortion or gradability.check_landmarks(scene):
-        return replace(_refused(located, located.reason or reason), signature=_sign(scene, maps, {}))
-    if published is None:
-        result, lines = _traced(located, maps, to_image, scene.photo.size)
-    else:
-        result, lines = _with_outcome(located, assembly.from_curve(published, to_image)), {}
-        if arcade := result.arcade:
-            to_frame = geometry.invert(to_image)
-            lines = {vein: geometry.apply(to_frame, getattr(arcade, vein)) for vein in Vein}
-    # A disputed side gets no angle, but its veins are kept: the eye's other photos can show which side is right.
-    return replace(located if located.reason else result, signature=_sign(scene, maps, lines))
-
-
-def _traced(
-    located: Result, maps: VesselMaps, to_image: Affine, size: tuple[int, int]
-) -> tuple[Result, dict[Vein, Points]]:
-    """The result, and those veins in the frame that could be followed."""
-    traced = dict(zip(Vein, veins.trace_veins(maps), strict=True))
-    reasons = {vein: reason for vein, each in traced.items() if (reason := gradability.check_vein(vein, each))}
+        return replace(_refused(located, located.reason or reason), signature=_sign(scene, located, maps, {}))
+    traced = {} if published is not None else dict(zip(Vein, veins.trace_veins(maps), strict=True))
+    reasons = {vein: why for vein, each in traced.items() if (why := gradability.check_vein(vein, each, maps))}
     lines = {vein: each.line for vein, each in traced.items() if vein not in reasons}
-    located = replace(located, uncertain_veins=tuple(v for v in lines if gradability.is_uncertain(traced[v])))
-    if not reasons:
-        return _with_outcome(located, assembly.from_veins(lines, maps, to_image, size)), lines
-    single = next((assembly.single_vein(vein, line, to_image) for vein, line in lines.items()), None)
-    return replace(_refused(located, next(iter(reasons.values()))), single_vein=single), lines
+    widest = max(veins.width_of(maps, line) for line in lines.values()) / frame.D if len(lines) == 2 else None
+    no_disc = gradability.check_disc(maps, traced.values())
+    if reason := no_disc or gradability.check_fovea(scene, widest):
+        located = replace(located, fovea=None, fovea_estimated=False)
+        if no_disc:
+            located = replace(located, disc=None, eye=scene.photo.eye, reason=None, view=View.OTHER)
+        return replace(_refused(located, located.reason or reason), signature=_sign(scene, located, maps, {}))
+    if published is not None:
+        result = _with_outcome(located, assembly.from_curve(published, to_image))
+        if arcade := result.arcade:
+            lines = {vein: geometry.apply(geometry.invert(to_image), getattr(arcade, vein)) for vein in Vein}
+    elif reasons:
+        covered = [vein for vein in reasons if gradability.is_covered(vein, traced[vein], maps)]
+        single = next((assembly.single_vein(vein, line, to_image) for vein, line in lines.items()), None)
+        result = _refused(located, reasons[(covered or [*reasons])[0]])
+        result = replace(result, single_vein=single, vein_hidden=bool(covered))
+    else:
+        result = _with_outcome(located, assembly.from_veins(lines, maps, to_image, scene.photo.size))
+    result = replace(result, uncertain_veins=tuple(v for v, each in traced.items() if v in lines and each.uncertain))
+    # A disputed side gets no angle, but its veins are kept: the eye's other photos can show which side is right.
+    return replace(located if located.reason else result, signature=_sign(scene, located, maps, lines))
 
 
 def _with_outcome(located: Result, outcome: tuple[Arcade, Openness] | str) -> Result:
@@ -93,15 +94,15 @@ def _refused(located: Result, reason: str) -> Result:
     return replace(located, status=Status.UNGRADABLE, reason=reason)
 
 
-def _sign(scene: Scene, maps: VesselMaps, lines: dict[Vein, Points]) -> bytes:
+def _sign(scene: Scene, located: Result, maps: VesselMaps, lines: dict[Vein, Points]) -> bytes:
     to_frame = frame_of(scene)
     return Signature(
         small_vessel_map(maps),
         geometry.invert(scene.view_to_image(to_frame)),
         geometry.apply(to_frame, scene.field.centre),
         scene.field.diameter / 2 * geometry.scale_of(to_frame),
-        geometry.apply(to_frame, scene.landmarks.disc) if gradability.disc_found(scene) else None,
-        None if gradability.check_landmarks(scene) else frame.FOVEA,
+        None if located.disc is None else geometry.apply(to_frame, scene.landmarks.disc),
+        None if located.fovea is None else frame.FOVEA,
         lines,
         small_shares(maps),
         scene.photo.size,

@@ -1,13 +1,15 @@
 """How open an arcade is. Every measure is taken with the disc at (0, 0) and the fovea at (1, 0)."""
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from pipeline import geometry
 from pipeline.arcade.parabola import fit_parabolas
-from pipeline.arcade.polylines import about_disc, no_further, split_at_disc, until
+from pipeline.arcade.polylines import about_disc, until
 from pipeline.arrays import Points
 from pipeline.results import ANGLE_RADIUS, Openness
 
+_PARABOLA_RADIUS = 0.9
 _FINE_STEP = 0.004
 _TORTUOSITY_STEP = 0.02  # long enough to step over a pixel's staircase
 
@@ -27,7 +29,6 @@ def measure_openness(
     *,
     arteries: tuple[Points, Points] | None = None,
     widths_px: tuple[float, float] | None = None,
-    curve: Points | None = None,
 ) -> Openness | None:
     """None unless both veins reach the circle. Vessels run from the disc outwards; pairs are (superior, inferior).
 
@@ -40,7 +41,7 @@ def measure_openness(
         return None
     side = np.copysign(1, _bearing(upper) - _bearing(lower))
     to_fovea_line = [until(vein, vein[:, 0], 1) for vein in veins]
-    parabolas = fit_parabolas(*veins)
+    parabolas = fit_parabolas(*(parabola_stretch(vein) for vein in veins))
     inner_arteries = [_inside_circle(geometry.apply(to_unit, artery)) for artery in arteries or ()] or [None, None]
     scale = geometry.scale_of(to_unit)
     return Openness(
@@ -53,12 +54,18 @@ def measure_openness(
         superior_parabola_openness=parabolas.superior,
         inferior_parabola_openness=parabolas.inferior,
         area_d2=_area_between(*to_fovea_line),
-        slope_variation_deg=None if curve is None else _turning(geometry.apply(to_unit, curve)),
+        slope_variation_deg=_turning(upper, lower),
         superior_width_d=None if widths_px is None else float(widths_px[0] * scale),
         inferior_width_d=None if widths_px is None else float(widths_px[1] * scale),
         superior_tortuosity=_tortuosity(upper),
         inferior_tortuosity=_tortuosity(lower),
     )
+
+
+def parabola_stretch(vein: Points) -> Points:
+    """As far as nearly every view shows it. At the measuring circle a wide arcade has hardly begun to bend."""
+    cut = until(vein, np.hypot(*vein.T), _PARABOLA_RADIUS)
+    return vein if cut is None else cut
 
 
 def _inside_circle(line: Points) -> Points | None:
@@ -84,10 +91,11 @@ def _area_between(upper: Points | None, lower: Points | None) -> float | None:
     return float(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2)
 
 
-def _turning(curve: Points) -> float:
-    """Bends either way add up, from the fovea line round the disc to the fovea line."""
-    upper, lower = (no_further(half, 1) for half in split_at_disc(curve, np.zeros(2), np.array([1.0, 0])))
-    x, y = np.diff(geometry.resample(np.vstack([upper[::-1], lower]), _FINE_STEP), axis=0).T
+def _turning(upper: Points, lower: Points) -> float:
+    """Of a quartic in the length along the arcade, from one crossing to the other. Bends either way add up."""
+    arcade = geometry.resample(np.vstack([upper[::-1], lower]), _FINE_STEP)
+    along = np.linspace(-1, 1, len(arcade))
+    x, y = chebyshev.chebval(along, chebyshev.chebder(chebyshev.chebfit(along, arcade, 4)))
     return float(np.degrees(np.abs(np.diff(np.unwrap(np.arctan2(y, x)))).sum()))
 
 

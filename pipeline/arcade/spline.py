@@ -1,4 +1,7 @@
-"""The quadratic spline of Alvarado-Carrillo et al. (2022): column as a function of row, through five vessel points."""
+"""A quadratic spline after Alvarado-Carrillo et al. (2022): column as a function of row, through five vessel points.
+
+It has no condition on its slope, and so fits a trace more closely than their own, which is in `pipeline.papers`.
+"""
 
 from collections.abc import Sequence
 
@@ -34,9 +37,14 @@ def draw_from_thirds(points: Points, count: int, rng: Generator) -> Values:
     return np.asarray(points[np.sort(edges[thirds] + (rng.random((count, 5)) * sizes[thirds]).astype(int))], float)
 
 
+def usable(knots: Values) -> Values:
+    """The candidates that have no two knots on one row."""
+    return np.asarray(knots[(np.diff(knots[..., 1]) >= _LEAST_GAP).all(axis=1)])
+
+
 def best_spline(knots: Values, score: Score, samples: int) -> Points | None:
     """The knots of the best candidate; None if all have two knots on one row."""
-    knots = knots[(np.diff(knots[..., 1]) >= _LEAST_GAP).all(axis=1)]
+    knots = usable(knots)
     return knots[score(draw_splines(knots, samples)).argmax()] if len(knots) else None
 
 

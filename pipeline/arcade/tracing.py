@@ -5,13 +5,14 @@ across the rings. That weighs a branch's whole course, bridges crossings and fai
 best rival path, which says how sure the choice is.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import cv2
 import numpy as np
 from scipy.linalg import solveh_banded
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d, minimum_filter1d
+from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
 from pipeline import geometry
 from pipeline.arrays import Map, Mask, Points, Values
@@ -29,7 +30,7 @@ _STEEPEST = 8  # bearings per ring
 _SHARPEST = 3  # change of slope per ring
 _BEND_COST = 0.1
 _RIVAL_APART = np.radians(5)
-_RIVAL_PEAK = 15  # bearings
+_TAKEN = (0.7, 1.2)  # radii
 _VIA_SLACK = 4  # px
 _VIA_COST = 10  # for each px beyond that
 _BARE = 0.06  # strength of bare retina: sets the price of a gap
@@ -43,7 +44,6 @@ _LEAST_TRUST = 0.0005
 class Trace:
     line: Points  # in the frame, from the disc outwards
     lead: float  # over the best path that crosses the headline circle elsewhere
-    rivals: Points  # where the next best paths cross it, the best first
 
 
 @cache
@@ -59,7 +59,7 @@ def _course() -> tuple[Map, Map]:
     weight = np.interp(_RADII, [0.14, 0.3, 0.6, 1.1, 1.7], [0.25, 0.6, 1, 0.7, 0.4])[:, None]
     usual = np.interp(_RADII, [0.14, 0.4, 0.75, 1.2, 1.7], [100, 78, 62, 46, 34])[:, None]
     spread = np.interp(_RADII, [0.14, 0.4, 0.75, 1.7], [35, 20, 14, 12])[:, None]
-    return weight.astype(np.float32), (_COURSE_WEIGHT * ((np.degrees(_BEARINGS) - usual) / spread) ** 2).astype("f4")
+    return weight.astype(np.float32), (((np.degrees(_BEARINGS) - usual) / spread) ** 2).astype("f4")
 
 
 @compiled_loosely
@@ -98,27 +98,52 @@ def strength_of(vessels: Map, inside: Mask) -> Map:
 def follow(strength: Map, half: int, via: Points | None = None) -> Trace:
     """`via` holds points that the path should pass, within a few pixels."""
     x, y = _grid(half)
-    weight, straying = _course()
-    reward = weight * (np.log(cv2.remap(strength, x, y, cv2.INTER_LINEAR, borderValue=_UNSEEN)) - straying)
+    reward = _rewards(strength, half, _COURSE_WEIGHT)
     for point in () if via is None else via:
         ring = np.abs(_RADII - np.linalg.norm(point - frame.DISC) / frame.D).argmin()
         reward[ring] -= _VIA_COST * (np.hypot(x[ring] - point[0], y[ring] - point[1]) - _VIA_SLACK).clip(0, 30)
-    costs = _bend_costs()
-    outwards = _best_paths(reward, costs)
-    slope, bearing = np.unravel_index(outwards[-1].argmax(), outwards.shape[1:])
-    path = [bearing]
-    for ring in range(len(_RADII) - 2, -1, -1):
-        bearing -= slope - _STEEPEST
-        slope = (outwards[ring, :, bearing] - costs[slope]).argmax()
-        path.append(bearing)
-    path.reverse()
-    inwards = _best_paths(np.ascontiguousarray(reward[: _CIRCLE - 1 : -1]), costs)[-1, ::-1]
+    outwards, path = _best_path(reward)
+    inwards = _best_paths(np.ascontiguousarray(reward[: _CIRCLE - 1 : -1]), _bend_costs())[-1, ::-1]
     through = (outwards[_CIRCLE] + inwards).max(axis=0) - reward[_CIRCLE]
     rivals = np.abs(_BEARINGS - _BEARINGS[path[_CIRCLE]]) > _RIVAL_APART
-    peaks = np.flatnonzero(rivals & (through == maximum_filter1d(through, _RIVAL_PEAK)))
-    peaks = peaks[np.argsort(-through[peaks])]
-    grid = np.dstack([x, y])
-    return Trace(grid[np.arange(len(_RADII)), path], float(through.max() - through[rivals].max()), grid[_CIRCLE, peaks])
+    return Trace(_line(path, half), float(through.max() - through[rivals].max()))
+
+
+def follow_another(strength: Map, half: int, taken: Sequence[Points]) -> Points:
+    """The best path that keeps off these lines near the headline circle, with less regard for the usual course."""
+    left = strength.copy()
+    for line in taken:
+        radii = np.linalg.norm(line - frame.DISC, axis=1) / frame.D
+        stretch = np.rint(line[(radii > _TAKEN[0]) & (radii < _TAKEN[1])]).astype(np.int32)
+        cv2.polylines(left, [stretch], False, (_BARE / 2,), 11)
+    return _line(_best_path(_rewards(left, half, _COURSE_WEIGHT / 2))[1], half)
+
+
+def _rewards(strength: Map, half: int, course_weight: float) -> Map:
+    weight, straying = _course()
+    unrolled = cv2.remap(strength, *_grid(half), cv2.INTER_LINEAR, borderValue=_UNSEEN)
+    return np.asarray(weight * (np.log(unrolled) - course_weight * straying))
+
+
+def _best_path(reward: Map) -> tuple[Values, Values]:
+    """All paths' scores, and the best one's bearing on each ring."""
+    best = _best_paths(reward, _bend_costs())
+    return best, _walk_back(best, _bend_costs(), *np.unravel_index(best[-1].argmax(), best.shape[1:]))[::-1]
+
+
+def _line(path: Values, half: int) -> Points:
+    return np.column_stack([each[np.arange(len(_RADII)), path] for each in _grid(half)])
+
+
+@compiled_loosely
+def _walk_back(best: Values, bend_costs: Values, slope: np.intp, bearing: np.intp) -> Values:
+    """The bearings of the best path to this place on the last ring, from there to the first."""
+    path = np.empty(len(best), np.intp)
+    path[0] = bearing
+    for step in range(1, len(best)):
+        path[step] = path[step - 1] - (slope - _STEEPEST)
+        slope = (best[-1 - step, :, path[step]] - bend_costs[slope]).argmax()
+    return path
 
 
 def sample(values: Map, points: Points) -> Values:

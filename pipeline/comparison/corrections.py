@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arcade import assembly, gradability
+from pipeline.arcade import assembly
 from pipeline.arcade.openness import circle_crossing
-from pipeline.arcade.veins import Tracer, Vessel, trace_veins
+from pipeline.arcade.veins import Tracer, trace_veins
 from pipeline.arrays import Points
 from pipeline.comparison.signature import Signature
 from pipeline.results import ANGLE_RADIUS, Arcade, Openness
@@ -58,7 +58,7 @@ def remeasure(
             continue
         else:
             traced = trace_veins(maps)[vein is Vein.INFERIOR]
-            line = traced.line if gradability.is_followed(traced) else _needs_points(vein)
+            line = traced.line if traced.followed else _needs_points(vein)
         if isinstance(line, str):
             return line
         lines[vein] = line
@@ -76,14 +76,15 @@ def branches(signature: bytes) -> dict[Vein, list[Points]]:
         return {vein: [] for vein in Vein}
     maps = photo.maps()
     tracer, found = _tracer(maps), {}
-    for vein, best in zip(Vein, trace_veins(maps), strict=True):
-        courses: list[Vessel] = [best, *(tracer.trace(vein.side, at[None]) for at in best.rivals[: MOST_BRANCHES + 2])]
-        taken = [circle_crossing(photo.veins.get(vein, np.empty((0, 2))), frame.DISC, frame.FOVEA)]
-        lines = []
-        for course in filter(gradability.is_followed, courses):
+    for vein, likeliest in zip(Vein, trace_veins(maps), strict=True):
+        tried = [photo.veins[vein]] if vein in photo.veins else []
+        crossings, lines = [circle_crossing(line, frame.DISC, frame.FOVEA) for line in tried], []
+        for attempt in range(MOST_BRANCHES + 1):
+            course = tracer.another(vein.side, tried) if attempt else likeliest
+            tried.append(course.line)
             crossing = circle_crossing(course.line, frame.DISC, frame.FOVEA)
-            if crossing is not None and not any(_near(crossing, other) for other in taken):
-                taken.append(crossing)
+            if course.followed and crossing is not None and not any(_near(crossing, other) for other in crossings):
+                crossings.append(crossing)
                 lines.append(photo.in_image(course.line))
         found[vein] = lines[:MOST_BRANCHES]
     return found
@@ -122,7 +123,7 @@ def _through(maps: VesselMaps, vein: Vein, points: Points) -> Points | str:
     misses = np.linalg.norm(traced.line[:, None] - points[used], axis=2).min(axis=0)
     if misses.max() > _MOST_MISS * frame.D:
         return f"No single vein runs outwards from the disc through those points on the {vein} side."
-    if not gradability.is_followed(traced) and radii[used].max() < ANGLE_RADIUS:
+    if not traced.followed and radii[used].max() < ANGLE_RADIUS:
         return _needs_points(vein)
     return traced.line
 

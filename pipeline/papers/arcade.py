@@ -24,7 +24,7 @@ from pipeline.terms import Method
 
 CANDIDATES = 5000
 INDIVIDUALS, GENERATIONS = 200, 40
-_SAMPLES = 40
+_SAMPLES, _DRAWN_SAMPLES = 40, 200
 _FEWEST_PIXELS = 100
 _THICKEST = 1.5  # the perceptron's logit, which about one pixel in forty passes
 _STRAY_ROWS = 2  # per cent of the skeleton, at its top and at its bottom
@@ -75,20 +75,35 @@ def vessel_weights(vessels: Mask, grey: Map) -> Map:
     return weights
 
 
+def draw_splines(knots: Values, samples: int) -> Values:
+    """The paper's curve, from (candidates, 5, 2) with rows ascending to (candidates, samples, 2).
+
+    Four quadratic pieces meet at the knots with equal slopes, and the first starts with a slope of 0.
+    """
+    columns, rows = knots[..., 0], knots[..., 1]
+    chords, slopes = np.diff(columns) / np.diff(rows), np.zeros_like(columns)
+    for piece in range(4):
+        slopes[:, piece + 1] = 2 * chords[:, piece] - slopes[:, piece]
+    stops = np.linspace(0, 4, 4 * (samples // 4) + 1)
+    piece = stops.astype(int).clip(0, 3)
+    share = stops - piece
+    down = np.diff(rows)[:, piece] * share
+    across = down * (slopes[:, piece] + share * np.diff(slopes)[:, piece] / 2)
+    return np.stack([columns[:, piece] + across, rows[:, piece] + down], axis=2)
+
+
 def search_spline(weights: Map, canvas: Canvas) -> Model | None:
     """Weighted RANSAC, among curves of one arch: a zigzag gathers more weight than an arcade by its length alone."""
     points = np.argwhere(weights)[:, ::-1]
     if len(points) < _FEWEST_PIXELS:
         return None
-    drawn = spline.draw_from_thirds(points, CANDIDATES, np.random.default_rng(0))
-    gathered = inlier_weight(weights)
-
-    def score(curves: Values) -> Values:
-        reversals = np.diff(np.diff(curves[..., 0]) > 0).sum(axis=1)
-        return np.asarray(gathered(curves) * (reversals == 1))
-
-    knots = spline.best_spline(drawn, score, _SAMPLES)
-    return None if knots is None else canvas.spline(knots)
+    drawn = spline.usable(spline.draw_from_thirds(points, CANDIDATES, np.random.default_rng(0)))
+    if not len(drawn):
+        return None
+    curves = draw_splines(drawn, _SAMPLES)
+    reversals = np.diff(np.diff(curves[..., 0]) > 0).sum(axis=1)
+    knots = drawn[(inlier_weight(weights)(curves) * (reversals <= 1)).argmax()]
+    return canvas.model(draw_splines(knots[None], _DRAWN_SAMPLES)[0], knots=knots.tolist())
 
 
 def search_jacobi(thick: Mask, canvas: Canvas) -> Model | None:

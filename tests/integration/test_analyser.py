@@ -43,6 +43,7 @@ def plain(analyse):
 
 def test_a_healthy_left_eye(plain):
     assert (plain.status, plain.kind, plain.eye) == (Status.MEASURED, Kind.COLOUR, Eye.LEFT)
+    assert (plain.view, plain.uncertain_veins, plain.single_vein) == ("macula", (), None)
     assert plain.disc == pytest.approx([105, 325], abs=8)
     assert plain.fovea == pytest.approx([353, 352], abs=8)
     assert plain.openness.angle_deg == pytest.approx(137, abs=4)
@@ -111,6 +112,20 @@ def test_a_signature_of_the_first_version_still_compares(analyse, plain):
     assert compare(stored, plain.signature).change_deg == pytest.approx(0, abs=0.3)
     assert compare(stored, narrowed).change_deg == pytest.approx(-6, abs=0.8)
     assert compare(narrowed, stored).change_deg == pytest.approx(6, abs=0.8)
+
+
+def test_a_fovea_far_outside_the_photo_sets_no_circle(analyse):
+    shifted = cv2.warpAffine(RETINA, np.float32([[1, 0, 420], [0, 1, 0]]), (706, 706), borderMode=cv2.BORDER_REPLICATE)
+    result = analyse(np.where(RETINA.max(axis=2, keepdims=True) > 20, shifted.clip((90, 35, 20)), 0).astype(np.uint8))
+    assert (result.openness, result.single_vein, result.fovea) == (None, None, None)
+
+
+def test_a_hidden_vein_leaves_a_half_angle_and_a_half_change(analyse, plain):
+    cover = augment.blob(RETINA.shape, np.array([190, 130]), np.array([190, 130]), 6)[..., None]
+    result = analyse(np.uint8(RETINA * (1 - cover) + cover * [150, 60, 40]))
+    assert (result.openness, result.single_vein.vein) == (None, "inferior")
+    assert result.single_vein.angle_deg == pytest.approx(plain.openness.inferior_angle_deg, abs=2)
+    assert compare(plain.signature, result.signature).inferior_change_deg == pytest.approx(0, abs=0.7)
 
 
 def test_a_hidden_fovea_is_estimated_and_says_so(analyse, plain):

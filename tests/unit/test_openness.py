@@ -18,7 +18,7 @@ openings = st.floats(0.03, 1)
 @given(openings, openings, placements)
 def test_exact_parabolas_give_their_exact_measures(above, below, affine):
     disc, fovea, superior, inferior = parabolic_eye(above, below, affine)
-    found = measure_openness(disc, fovea, superior, inferior, curve=np.vstack([superior[::-1], inferior]))
+    found = measure_openness(disc, fovea, superior, inferior)
     both = np.array([above, below])
     assert found.angle_deg == pytest.approx(exact_angle(both).mean(), abs=0.01)
     assert [found.superior_angle_deg, found.inferior_angle_deg] == pytest.approx(exact_angle(both) / 2, abs=0.01)
@@ -26,7 +26,23 @@ def test_exact_parabolas_give_their_exact_measures(above, below, affine):
     assert [found.superior_parabola_openness, found.inferior_parabola_openness] == pytest.approx(both, rel=0.002)
     assert both.min() * 0.998 <= found.parabola_openness <= both.max() * 1.002
     assert found.area_d2 == pytest.approx(4 / 3 * np.sqrt(both).sum(), rel=0.001)
-    assert found.slope_variation_deg == pytest.approx(np.degrees(np.arctan(both**-0.5)).sum(), abs=0.3)
+
+
+@pytest.mark.parametrize("a", [0.15, 0.3, 0.8])
+def test_slope_variation_is_the_turning_between_the_crossings(a):
+    height = 0.75 * np.sin(np.radians(exact_angle(a) / 2))
+    turning = 2 * np.degrees(np.arctan(height / (2 * a)))
+    assert measure_openness(*parabolic_eye(a, a)).slope_variation_deg == pytest.approx(turning, rel=0.1)
+
+
+def test_what_lies_far_beyond_the_circle_changes_no_measure_of_shape():
+    superior, inferior = half_parabola(0.2, -1), half_parabola(0.3, 1)
+    for vein in (superior, inferior):
+        vein[:, 1] *= 1 - 0.5 * vein[:, 0] ** 2
+    views = [[vein[np.hypot(*vein.T) < reach] for vein in (superior, inferior)] for reach in (0.95, 9)]
+    near, far = (measure_openness(*placed(UNPLACED, *veins)) for veins in views)
+    for name in ("slope_variation_deg", "parabola_openness", "inferior_parabola_openness"):
+        assert getattr(near, name) == pytest.approx(getattr(far, name), rel=0.002)
 
 
 def measure_wavy_eye(affine):
@@ -37,7 +53,6 @@ def measure_wavy_eye(affine):
         *(disc, fovea, superior, inferior),
         arteries=parabolic_eye(0.08, 0.08, affine)[2:],
         widths_px=np.array([0.03, 0.04]) * geometry.scale_of(affine),
-        curve=np.vstack([superior[::-1], inferior]),
     )
 
 
@@ -52,7 +67,7 @@ def test_arteries_and_widths_are_measured_when_given():
     assert found.artery_angle_deg == pytest.approx(exact_angle(0.08), abs=0.01)
     assert (found.superior_width_d, found.inferior_width_d) == pytest.approx((0.03, 0.04))
     bare = measure_openness(*parabolic_eye(0.2, 0.2))
-    assert (bare.artery_angle_deg, bare.superior_width_d, bare.slope_variation_deg) == (None, None, None)
+    assert (bare.artery_angle_deg, bare.superior_width_d) == (None, None)
 
 
 def test_tortuosity_is_length_over_chord():

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from pipeline import geometry
 from pipeline.field import find_field
-from pipeline.papers.arcade import PublishedArcade, vessel_weights
+from pipeline.papers.arcade import PublishedArcade, draw_splines, vessel_weights
 from pipeline.papers.matched_filter import MatchedFilter, templates
 from pipeline.papers.unet import UNet
 from pipeline.terms import Method
@@ -42,6 +42,15 @@ def test_each_paper_finds_the_thick_arcade_in_a_reduced_picture(papers, method):
 def test_a_field_without_vessels_has_no_curve(papers, method):
     pixels = drawn_eye([])
     assert papers.fit(method, pixels, find_field(pixels), (600, 600)) is None
+
+
+def test_the_papers_spline_passes_its_knots_smoothly_and_starts_with_no_slope():
+    knots = np.array([[300.0, 20], [180, 90], [100, 260], [150, 400], [330, 500]])
+    curve = draw_splines(knots[None], 4000)[0]
+    slopes = np.diff(curve[:, 0]) / np.diff(curve[:, 1])
+    assert curve[::1000] == pytest.approx(knots)
+    assert slopes[0] == pytest.approx(0, abs=0.01) and np.abs(np.diff(slopes)).max() < 0.01
+    assert np.diff(slopes[1000:2000], 2) == pytest.approx(0, abs=1e-9)
 
 
 def test_thick_and_dark_vessels_weigh_most():
