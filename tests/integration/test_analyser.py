@@ -121,7 +121,8 @@ def test_a_fovea_far_outside_the_photo_sets_no_circle(analyse):
 
 
 def test_a_hidden_vein_leaves_a_half_angle_and_a_half_change(analyse, plain):
-    cover = augment.blob(RETINA.shape, np.array([190, 130]), np.array([190, 130]), 6)[..., None]
+    cover = cv2.GaussianBlur(cv2.circle(np.zeros((706, 706)), (190, 150), 135, 1, -1), (0, 0), 5)[..., None]
+    cover *= RETINA.max(axis=2, keepdims=True) > 20
     result = analyse(np.uint8(RETINA * (1 - cover) + cover * [150, 60, 40]))
     assert (result.openness, result.single_vein.vein) == (None, "inferior")
     assert result.single_vein.angle_deg == pytest.approx(plain.openness.inferior_angle_deg, abs=2)
