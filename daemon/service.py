@@ -18,6 +18,7 @@ from daemon.jobs import nightly
 from daemon.jobs.fetch import plan_fetching
 from daemon.jobs.scheduler import troubles
 from daemon.jobs.stages import Stages
+from daemon.jobs.upkeep import Upkeep
 from daemon.runtime.database import open_database
 from daemon.runtime.health import HEARTBEAT_SECONDS
 from daemon.runtime.heap import give_back_freed_memory
@@ -67,6 +68,7 @@ class Service:
             front.enter_context(listener)
             self.scheduler.add_at("Nightly reprocessing", self._queue_stale, nightly.trigger(settings))
             self.scheduler.add("Finishing an erasure", lambda: wal.finish(self.database))
+            Upkeep(context).schedule()
             self.scheduler.add("The heartbeat", self._write_heartbeat, HEARTBEAT_SECONDS)
             self.scheduler.add("Checking the destinations", self._check_destinations, every_seconds=30)
             self.scheduler.add("The instance lock", self._keep_lock, every_seconds=5)

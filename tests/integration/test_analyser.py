@@ -255,3 +255,15 @@ def test_a_batch_shrinks_when_memory_runs_out(monkeypatch):
     for (maps, _), (expected, _) in zip(runner(views), singly, strict=True):
         assert maps == pytest.approx(expected, abs=0.5)
     assert runner.batch == 2
+
+
+def test_another_thread_may_halve_the_batch_in_the_middle_of_a_call(monkeypatch):
+    runner = Runner(LANDMARKS, torch.device("cpu"))
+    forward, runner.batch = runner.forward, 4
+
+    def halved_meanwhile(*arguments):
+        runner.batch = 2
+        return forward(*arguments)
+
+    monkeypatch.setattr(runner, "forward", halved_meanwhile)
+    assert len(runner([RETINA[:64, :64]] * 4)) == 4
