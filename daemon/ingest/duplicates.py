@@ -98,7 +98,7 @@ def _digest(file: BinaryIO, length: int) -> bytes:
 
 
 def _decode_alike(first: Path, second: Path) -> bool:
-    command = [sys.executable, "-m", "daemon.ingest.decoded", first.resolve(), second.resolve()]
+    command = [sys.executable, "-m", "daemon.ingest.decoded", str(first.resolve()), str(second.resolve())]
     try:
         done = subprocess.run(command, capture_output=True, timeout=DECODING_SECONDS, cwd=Path(__file__).parents[2])
     except subprocess.TimeoutExpired:

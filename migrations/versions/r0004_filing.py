@@ -73,7 +73,7 @@ def _add_to_schema() -> None:
     )
 
 
-def _run(statement: str, **values: Any) -> sa.CursorResult[Any]:
+def _run(statement: str, **values: Any) -> sa.CursorResult[*tuple[Any, ...]]:
     """`:now` is bound where it occurs."""
     query = sa.text(statement)
     if ":now" in statement:
