@@ -80,7 +80,7 @@ def import_archive(
     counts = importer.counts
     for outcome in filter(counts.get, ImportOutcome):
         print(f"{counts[outcome]:>9,} {outcome.value}", flush=True)
-    if paths and not counts[ImportOutcome.NEW] + counts[ImportOutcome.KNOWN]:
+    if paths and not counts.keys() & {ImportOutcome.NEW, ImportOutcome.KNOWN, ImportOutcome.CORRECTED}:
         raise Problem("There is no retinal DICOM picture to import")
     if wait:
         work_off(settings, database)

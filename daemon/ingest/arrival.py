@@ -17,6 +17,7 @@ class Arrival:
     sop_class_uid: str = ""  # these two as the sender announced them, for an object that cannot be read
     sop_instance_uid: str = ""
     was_missed: bool = False  # it was fetched because its study should have been pushed
+    is_authoritative: bool = False  # it counts even where it repeats a file that was since corrected
     check: Callable[[Header | None], None] | None = None  # may raise BadFile, before anything is kept
 
     @property

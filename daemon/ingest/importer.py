@@ -13,11 +13,13 @@ from daemon.analysis.decoding.plain import SIGNATURES
 from daemon.dicom.header import Header, read_header
 from daemon.dicom.parsing import is_dicom
 from daemon.dicom.part10 import PREFIX, read_meta
+from daemon.dicom.rejection import note_in
 from daemon.exceptions import BadFile
 from daemon.ingest.folders import is_index
 from daemon.ingest.intake import Arrival, Intake
 from daemon.ingest.manifest.conversion import to_dicom
 from daemon.ingest.manifest.entries import Entry
+from daemon.runtime.store import is_sound
 from daemon.settings import Settings
 from db.database import Database
 from db.models import CURRENT_RESULT, Image, StoredResult
@@ -33,6 +35,8 @@ _PACKED = (b"PK\x03\x04", b"\x1f\x8b", b"7z\xbc\xaf", b"Rar!")
 class ImportOutcome(Enum):
     NEW = "imported"
     KNOWN = "stored already"
+    CORRECTED = "stored already, and now filed by their corrected details"
+    ERASED = "left out: they were erased here"
     OTHER_OBJECT = "left out: DICOM, but no retinal picture"
     PLAIN_PICTURE = "left out: pictures that are not DICOM name no patient (list them in a --manifest)"
     PACKED = "left out: packed (unpack them first)"
@@ -71,12 +75,18 @@ class Importer:
             data = to_dicom(entry, entry.path.read_bytes())
         except (BadFile, OSError) as error:
             return self.unreadable(entry.path, error)
-        return self._count(entry.path, self._intake.take_bytes(data, Arrival(Origin.IMPORTED, wants_report=self._send)))
+        arrival = Arrival(Origin.IMPORTED, wants_report=self._send, is_authoritative=True)
+        return self._count(entry.path, self._intake.take_bytes(data, arrival))
 
     def _count(self, path: Path, receipt: Receipt) -> None:
-        self.counts[ImportOutcome.NEW if receipt.is_new else ImportOutcome.KNOWN] += 1
-        if receipt.image_id:
-            self._paths[receipt.image_id] = path
+        if receipt.image_id is None:
+            self.counts[ImportOutcome.ERASED] += 1
+            return
+        self._paths[receipt.image_id] = path
+        if receipt.is_correction:
+            self.counts[ImportOutcome.CORRECTED] += 1
+        else:
+            self.counts[ImportOutcome.NEW if receipt.is_new else ImportOutcome.KNOWN] += 1
 
     def unreadable(self, path: Path, error: BadFile | OSError) -> None:
         self.counts[ImportOutcome.UNREADABLE] += 1
@@ -117,7 +127,7 @@ class Importer:
         if is_index(path):
             return ImportOutcome.OTHER_OBJECT
         header = read_header(path, self._settings.time_zone)
-        if header.skip_reason:
+        if header.skip_reason and not note_in(path, header.sop_class_uid):
             return ImportOutcome.OTHER_OBJECT
         return ImportOutcome.KNOWN if self._is_stored(path, header) else None
 
@@ -130,7 +140,7 @@ class Importer:
                 read_meta(file)
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             known = session.execute(select(Image.id, Image.wants_report).where(Image.sha256 == digest)).first()
-        if not known or (self._send and not known.wants_report) or not self._intake.store.image_path(digest).exists():
+        if not known or (self._send and not known.wants_report) or not is_sound(self._intake.store.image_path(digest)):
             return False
         self._paths[known.id] = path
         return True

@@ -115,7 +115,7 @@ class Intake:
                     audit.record(session, arrival.actor, Action.RECEIVE, f"{why}, skipped")
                     receipt = Receipt(None, is_new=False)
                 else:
-                    receipt = _record(session, image, filing, twin, note, arrival.actor)
+                    receipt = _record(session, image, filing, twin, note, arrival)
                 if is_kept and not receipt.is_new and not receipts.is_stored(session, image.sha256):
                     path.unlink()
             if twin and twin.is_damaged and receipt.is_correction:
@@ -197,8 +197,9 @@ def _why_unwanted(
 
 
 def _record(
-    session: Session, image: NewImage, filing: Filing, twin: Twin | None, note: RejectionNote | None, actor: str
+    session: Session, image: NewImage, filing: Filing, twin: Twin | None, note: RejectionNote | None, arrival: Arrival
 ) -> Receipt:
+    actor = arrival.actor
     if twin is None:
         receipt = receipts.receive(session, image, filing, actor)
         if note and receipt.image_id and receipt.is_new:
@@ -209,7 +210,7 @@ def _record(
     counted = session.get_one(Image, stored.replaced_by_id or stored.id)
     if twin.is_same:
         image = replace(image, sha256=stored.sha256, size_bytes=stored.size_bytes)
-        is_stale = stored is counted or not replacements.may_return(counted, image)
+        is_stale = stored is counted or not (arrival.is_authoritative or replacements.may_return(counted, image))
     else:
         is_stale = erasures.holds(session, erasures.of_file(image.sha256))
     if is_stale:

@@ -19,6 +19,7 @@ _LONGEST_TEXT = 64  # DICOM's limit
 _EARLIEST_BIRTH = 1880
 _NOTHING = re.compile(r"|-+|[?.–—]|#?n/?a|nan|nat|null|none|unknown|missing", re.IGNORECASE)
 _ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_DAY_COUNT = re.compile(r"\d{5}([.,]\d+)?")  # a spreadsheet's own, or 31224 for 3 December 2024
 _EYES = {
     **dict.fromkeys(("r", "od", "re", "rt", "right", "righteye"), Eye.RIGHT),
     **dict.fromkeys(("l", "os", "le", "lt", "left", "lefteye", "oi", "og"), Eye.LEFT),
@@ -67,7 +68,7 @@ def read_entries(
     rows: Sequence[Row], folder: Path, issuer: str, order: DateOrder | None, faults: Faults
 ) -> tuple[list[Entry], dict[int, Path]]:
     """The rows that are sound, and the file of every row that has one. `issuer` is for rows that name none."""
-    rows = [replace(row, cells={k: "" if _NOTHING.fullmatch(v) else v for k, v in row.cells.items()}) for row in rows]
+    rows = [replace(row, cells={column: _tidied(column, cell) for column, cell in row.cells.items()}) for row in rows]
     orders = {}
     for column in (Column.DATE, Column.BIRTH_DATE):
         try:
@@ -87,6 +88,13 @@ def read_entries(
     return _one_person_each(entries, faults), paths
 
 
+def _tidied(column: Column, cell: str) -> str:
+    """Pasted text brings line breaks and no-break spaces with it."""
+    if _NOTHING.fullmatch(cell):
+        return ""
+    return cell if column is Column.FILE else " ".join(cell.split())
+
+
 def _entry(row: Row, path: Path | None, issuer: str, orders: dict[Column, DateOrder], faults: Faults) -> Entry | None:
     cells = row.cells
 
@@ -97,7 +105,8 @@ def _entry(row: Row, path: Path | None, issuer: str, orders: dict[Column, DateOr
         if not cells[column] or column not in orders:
             return None
         if not (moment := read_date(cells[column], orders[column], latest)):
-            refuse(column, "is no date with a day, a month and a year, such as 2024-03-31")
+            hint = ": format the cells as dates" if _DAY_COUNT.fullmatch(cells[column]) else ""
+            refuse(column, f"is no date with a day, a month and a year, such as 2024-03-31{hint}")
         return moment
 
     if row.overflows:
@@ -108,7 +117,7 @@ def _entry(row: Row, path: Path | None, issuer: str, orders: dict[Column, DateOr
         if len(cells[column]) > _LONGEST_TEXT:
             refuse(column, f"is longer than DICOM's limit of {_LONGEST_TEXT} characters")
         elif re.search(r"[\\\x00-\x1f]", cells[column]):
-            refuse(column, "holds a backslash or a line break, which DICOM forbids")
+            refuse(column, "holds a backslash or a control character, which DICOM forbids")
     if _ROUNDED_NUMBER.fullmatch(cells[Column.PATIENT_ID]):
         refuse(Column.PATIENT_ID, "was rounded by a spreadsheet: format the column as text, and enter it again")
     eye, sex = _EYES.get(_word(cells[Column.EYE])), _SEXES.get(_word(cells[Column.SEX]))
