@@ -54,6 +54,8 @@ def fill(database: Database, results: int) -> None:
         hurry = "PRAGMA cache_size = -2000000" if database.is_sqlite else "SET LOCAL session_replication_role = replica"
         session.execute(text(hurry))
         for each in Base.metadata.sorted_tables:
+            if each.name == "data_folder":
+                continue
             _copy_patients(session, copies) if each is Patient.__table__ else _copy(session, each, copies)
             if "id" in each.c and not database.is_sqlite:
                 session.execute(select(func.setval(f"{each.name}_id_seq", func.max(each.c.id))))

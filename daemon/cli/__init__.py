@@ -8,6 +8,7 @@ import typer
 
 from daemon.cli.analyze import analyze
 from daemon.cli.demo import demo
+from daemon.cli.export import export
 from daemon.cli.fetch import fetch
 from daemon.cli.image import image
 from daemon.cli.importing import import_archive
@@ -52,6 +53,7 @@ app.command()(analyze)
 app.command()(demo)
 app.command()(trend)
 app.command("import")(import_archive)
+app.command()(export)
 app.add_typer(patient)
 app.add_typer(image)
 app.add_typer(user)

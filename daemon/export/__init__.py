@@ -1,0 +1,1 @@
+"""`fundusd export`: the cohort as one table, with its dictionary."""
