@@ -6,6 +6,7 @@ from http import HTTPStatus
 
 from dicomweb_client.web import DICOMwebClient
 from pydicom.dataset import Dataset
+from requests import Response
 
 from daemon.dicom.parsing import items, readable, text
 from daemon.dicom.sending import Channel, ClassRefused, ObjectRefused
@@ -23,8 +24,10 @@ CLASS_NOT_SUPPORTED = 0x0122
 
 @contextmanager
 def open_channel(settings: Settings, peer: WebPeer) -> Iterator[Channel]:
-    with open_session(settings, peer) as (_, client):
-        yield StowChannel(client, peer)
+    with open_session(settings, peer) as (session, client):
+        channel = StowChannel(client, peer)
+        session.hooks["response"].append(channel.note_response)
+        yield channel
 
 
 class StowChannel:
@@ -35,6 +38,12 @@ class StowChannel:
     def __init__(self, client: DICOMwebClient, peer: WebPeer) -> None:
         self._client = client
         self._peer = peer
+        self._is_plain_success = False
+
+    def note_response(self, response: Response, **_: object) -> None:
+        """Status 200 says that all was stored, unless it comes with some other page, such as a proxy's sign-in."""
+        is_dicomweb = not response.content or response.headers["Content-Type"].startswith("application/dicom")
+        self._is_plain_success = response.status_code in (HTTPStatus.OK, HTTPStatus.NO_CONTENT) and is_dicomweb
 
     def send(self, dataset: Dataset) -> None:
         try:
@@ -52,6 +61,9 @@ class StowChannel:
                 answer = self._client.store_instances([dataset])
         except RequestFailed as error:
             why, answer = str(error), _answer_in(error)
+        else:
+            if self._is_plain_success and not items(answer, "FailedSOPSequence"):
+                return
         if any(
             text(each, "ReferencedSOPInstanceUID") == dataset.SOPInstanceUID
             for each in items(answer, "ReferencedSOPSequence")

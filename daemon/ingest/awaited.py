@@ -2,10 +2,9 @@
 
 import math
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from time import monotonic
-from typing import Any
 
 from daemon.ingest.arrival import Arrival
 from db.terms import Origin
@@ -16,7 +15,7 @@ LATE_SECONDS = 24 * 3600
 
 @dataclass(eq=False)
 class Move:
-    arrival: Arrival  # how its images are to be taken in
+    as_fetched: Callable[[Arrival], Arrival]  # how its images are to be taken in
     uids: frozenset[str]
     outstanding: set[str]
     expires_at: float = math.inf
@@ -29,8 +28,8 @@ class Awaited:
         self._moves: list[Move] = []  # the latest first
         self._lock = threading.Lock()
 
-    def expect(self, sop_instance_uids: Collection[str], arrival: Arrival) -> Move:
-        move = Move(arrival, frozenset(sop_instance_uids), set(sop_instance_uids))
+    def expect(self, sop_instance_uids: Collection[str], as_fetched: Callable[[Arrival], Arrival]) -> Move:
+        move = Move(as_fetched, frozenset(sop_instance_uids), set(sop_instance_uids))
         with self._lock:
             self._moves = [move, *(each for each in self._moves if each.expires_at > monotonic())]
         return move
@@ -46,8 +45,7 @@ class Awaited:
             for move in moves:
                 if uid in move.outstanding:
                     move.outstanding.remove(uid)
-                    sent: dict[str, Any] = {"sender": pushed.sender, "address": pushed.address}
-                    return replace(move.arrival, sop_class_uid=pushed.sop_class_uid, sop_instance_uid=uid, **sent)
+                    return move.as_fetched(pushed)
         if moves or not names_us:  # if it arrives once more than it was asked for, one was a push, whichever came first
             return pushed
         return replace(pushed, origin=Origin.FETCHED, wants_report=False)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 from daemon.context import Context
 from daemon.dicom.header import Header
@@ -62,7 +62,7 @@ class Retrieval:
             uids = priors.missing(session, self._fetch.awaited or ())
         if uids and self._source.sends_to_listener:
             awaited = self._intake.awaited
-            awaited.end(awaited.expect(uids, self._arrival), may_go_on=True)
+            awaited.end(awaited.expect(uids, self._as_fetched), may_go_on=True)
 
     @cached_property
     def _identities(self) -> list[Identity] | None:
@@ -80,7 +80,7 @@ class Retrieval:
         peer, address = self._source.peer, None
         with suppress(socket.gaierror):
             address = str(socket.getaddrinfo(peer.host, None, type=socket.SOCK_STREAM)[0][4][0])
-        return Arrival(Origin.FETCHED, peer.ae_title, address, check=self._check)
+        return Arrival(Origin.FETCHED, peer.ae_title, address)
 
     def _studies(self) -> Iterator[list[ListedStudy]]:
         since = self._fetch.since
@@ -126,11 +126,10 @@ class Retrieval:
             return
         self._require_running()
         self._intake.store.require_room()
-        arrival = replace(self._arrival, wants_report=is_reported, was_missed=self._fetch.since is not None)
         failure = Refused("It did not send every image that it lists")
         try:
-            with self._expecting(study, wanted, arrival):
-                self._source.retrieve(replace(batch, uids=wanted), arrival)
+            with self._expecting(study, wanted, is_reported):
+                self._source.retrieve(replace(batch, uids=wanted), self._as_fetched(self._arrival, is_reported))
         except Refused as error:
             failure = error
         if self._missing(batch, is_reported):
@@ -149,7 +148,7 @@ class Retrieval:
             return [uid for uid in priors.missing(session, batch.uids, is_reported) if uid not in erased]
 
     @contextmanager
-    def _expecting(self, study: ListedStudy, uids: list[str], arrival: Arrival) -> Iterator[None]:
+    def _expecting(self, study: ListedStudy, uids: list[str], is_reported: bool) -> Iterator[None]:
         if not self._source.sends_to_listener:
             yield
             return
@@ -157,7 +156,8 @@ class Retrieval:
         if is_old:
             with self._context.database.write() as session:
                 priors.note_progress(session, self._fetch, 0, self._late + uids)
-        move, may_go_on = self._intake.awaited.expect(uids, arrival), False
+        move = self._intake.awaited.expect(uids, partial(self._as_fetched, is_reported=is_reported))
+        may_go_on = False
         try:
             yield
         except FellSilent:
@@ -167,12 +167,16 @@ class Retrieval:
         finally:
             self._intake.awaited.end(move, may_go_on)
 
-    def _check(self, header: Header | None) -> None:
+    def _as_fetched(self, arrival: Arrival, is_reported: bool = False) -> Arrival:
+        """The images of a move may come under another AE title than the one that was asked, with its own issuer."""
+        check, was_missed = partial(self._check, self._intake.assumed_issuer(arrival)), self._fetch.since is not None
+        return replace(arrival, origin=Origin.FETCHED, wants_report=is_reported, was_missed=was_missed, check=check)
+
+    def _check(self, assumed_issuer: str, header: Header | None) -> None:
         """The image's own header has the last word on whose it is."""
         if header is None:
             return
-        issuer = header.issuer or self._intake.assumed_issuer(self._arrival)
-        stated = Identity(header.patient_id or "", issuer, header.birth_date)
+        stated = Identity(header.patient_id or "", header.issuer or assumed_issuer, header.birth_date)
         if self._identities is not None and not any(stated.may_be(each) for each in self._identities):
             self._unwanted.add(header.series_uid)
             raise BadFile("It is not of the patient who was asked for.")

@@ -131,6 +131,7 @@ def stored(dataset):
         ((200, {"Content-Type": "text/html"}, "Sign in"), ObjectRefused, "does not list the object"),
         ((200, {}, "{not JSON"), ObjectRefused, "not DICOM JSON"),
         ((202, {}, failed(0xA700)), ObjectRefused, "0xA700"),
+        ((200, {}, failed(0x0110)), ObjectRefused, "0x0110"),
         ((409, {}, failed(0x0122)), ClassRefused, "does not accept"),
         ((500, {}, "Simulated^Patient"), ObjectRefused, "HTTP 500 Internal Server Error$"),
         ((302, {"Location": "/login"}, ""), Problem, "redirects"),
@@ -157,8 +158,9 @@ def test_a_duplicate_is_delivered_a_refused_jpeg_goes_uncompressed_and_a_token_i
             (tmp_path / "token").write_text(f"{token}\r\n", "utf-8-sig")
             send(dataset, {"url": url, "token_file": tmp_path / "token"})
     assert seen == [("Bearer one", True), ("Bearer one", False), ("Bearer two", True), ("Bearer two", False)]
-    with service(lambda *_: (409, {}, failed(0x0111))) as url:
-        send(dataset, url)
+    for success in [(409, {}, failed(0x0111)), (202, {}, stored(dataset)), (200, {}, "{}"), (200, {}, "")]:
+        with service(lambda *_, success=success: success) as url:
+            send(dataset, url)
 
 
 def test_a_service_is_trusted_only_with_a_certificate_for_its_host(tmp_path):

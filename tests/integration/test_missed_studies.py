@@ -56,6 +56,16 @@ def test_without_an_issuer_in_the_answers_each_images_own_header_decides(tmp_pat
         assert ours.fetched() == uids(own) and not ours.errors() and len(ours.rows(select(Image.id))) == 2
 
 
+def test_a_moves_images_have_the_issuer_of_the_node_that_sends_them(tmp_path):
+    senders = [{"ae_title": "ARCHIVE", "address": "127.0.0.1", "issuer": "EAST"}]
+    with Archive([own := photo(140, "2021-01-01")]) as archive:
+        archive.address = archive.address.replace("ARCHIVE", "QUERIES")
+        with fetching(tmp_path, archive, "move", allowed_senders=senders) as ours:
+            ours.push(photo(IssuerOfPatientID="EAST"))
+            ours.wait()
+            assert ours.fetched() == uids(own) and ours.rows(select(Patient.issuer)) == [("EAST",)]
+
+
 def test_without_the_class_in_the_answers_every_class_comes_in_every_syntax(tmp_path):
     held = []
     for kind, syntax in [
