@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from daemon.cli.analyze import analyze
+from daemon.cli.backup import backup, restore, verify
 from daemon.cli.demo import demo
 from daemon.cli.export import export
 from daemon.cli.fetch import fetch
@@ -61,6 +62,9 @@ app.command()(fetch)
 app.command()(status)
 app.command()(retry)
 app.command()(reprocess)
+app.command()(backup)
+app.command()(restore)
+app.command()(verify)
 
 
 def main() -> None:
