@@ -1,9 +1,9 @@
 """Marks the eyes whose verdicts have to be worked out again."""
 
 from collections.abc import Iterable, Sequence
-from datetime import date, timedelta
+from datetime import timedelta
 
-from sqlalchemy import exists, func, insert, or_, select, update
+from sqlalchemy import bindparam, exists, func, insert, or_, select, update
 from sqlalchemy.orm import Session
 
 from db import worklist
@@ -23,8 +23,8 @@ FILED_SIDE = func.coalesce(Image.stated_side, StoredResult.side)
 """A photo whose picture contradicts its header is listed, with that reason, under the header's side. One that was
 moved leaves its former eye at once, and not only when it has been analysed again."""
 
-BASELINE_QUIET = timedelta(seconds=5)
-"""An earlier baseline has every visit compared again. Where visits arrive newest first, that waits for the last."""
+QUIET = timedelta(seconds=5)
+"""How long a verdict that would only be worked out again waits for the next result."""
 FEW_VISITS = 4
 
 _OUTDATED = select(EyeHistory).where(EyeHistory.outdated).limit(8)
@@ -38,34 +38,43 @@ _AWAITED = _OUTDATED.where(
 )
 
 
-def mark_outdated(session: Session, patient_id: int, sides: Iterable[str | None], taken_on: date | None = None) -> None:
+_OF_PATIENT = EyeHistory.patient_id == bindparam("patient")
+_MARK = update(EyeHistory).where(_OF_PATIENT, EyeHistory.side == bindparam("eye"))
+_PROMPTED = exists().where(
+    Visit.eye_id == EyeHistory.id, Visit.study_id == bindparam("study"), Visit.attention == "review"
+)
+_EYES = select(EyeHistory.side, EyeHistory.baseline_on, EyeHistory.visit_count, _PROMPTED | EyeHistory.outdated).where(
+    _OF_PATIENT
+)
+
+
+def _mark(session: Session, patient_id: int, side: str, waits: bool = False) -> None:
     """Each mark sets a new `refresh_at`, by which a refresh under way knows that it is too late."""
-    connection, moment = session.connection(), now()
-    for side in {side for side in sides if side}:
-        this = EyeHistory.patient_id == patient_id, EyeHistory.side == side
-        known = connection.execute(select(EyeHistory.baseline_on, EyeHistory.visit_count).where(*this)).first()
-        if known is None:
-            row = {"patient_id": patient_id, "side": side, "outdated": True, "refresh_at": moment}
-            connection.execute(insert(EyeHistory), row)
-            continue
-        waits = taken_on and known.baseline_on and taken_on < known.baseline_on and known.visit_count >= FEW_VISITS
-        due = moment + BASELINE_QUIET if waits else moment
-        connection.execute(update(EyeHistory).where(*this).values(outdated=True, refresh_at=due))
+    connection, marked = session.connection(), {"outdated": True, "refresh_at": now() + QUIET * waits}
+    if not connection.execute(_MARK, {"patient": patient_id, "eye": side} | marked).rowcount:
+        connection.execute(insert(EyeHistory), {"patient_id": patient_id, "side": side} | marked)
 
 
-def result_changed(session: Session, image: Image, sides: Iterable[str | None]) -> None:
-    """The other eye too, where it has a prompt in this study: both eyes' photos tell dust from lesions."""
+def result_changed(session: Session, image: Image, sides: Iterable[str | None], more_to_come: bool = False) -> None:
+    """The other eye too, where it has a prompt in this study: both eyes' photos tell dust from lesions.
+
+    An earlier baseline has every visit compared again. Where visits arrive newest first, that waits for the last.
+    """
     if image.patient_id is None:
         return
-    prompted = exists().where(
-        Visit.eye_id == EyeHistory.id, Visit.study_id == image.study_id, Visit.attention == "review"
-    )
-    others = select(EyeHistory.side).where(EyeHistory.patient_id == image.patient_id, prompted | EyeHistory.outdated)
-    mark_outdated(session, image.patient_id, {*sides, *session.scalars(others)}, image.acquired_on)
+    waits = {side: more_to_come for side in sides if side}
+    known = session.connection().execute(_EYES, {"patient": image.patient_id, "study": image.study_id})
+    for side, baseline_on, visit_count, is_concerned in known.all():
+        if side in waits or is_concerned:
+            is_earlier = bool(image.acquired_on and baseline_on and image.acquired_on < baseline_on)
+            waits[side] = more_to_come or (is_earlier and visit_count >= FEW_VISITS)
+    for side, wait in waits.items():
+        _mark(session, image.patient_id, side, wait)
 
 
 def mark_patient_outdated(session: Session, patient_id: int) -> None:
-    mark_outdated(session, patient_id, "LR")
+    for side in "LR":
+        _mark(session, patient_id, side)
 
 
 def image_changed(session: Session, image: Image, former_patient_id: int | None) -> None:

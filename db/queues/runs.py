@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy import Select, delete, exists, func, insert, literal, or_, select, update
+from sqlalchemy import Select, bindparam, delete, exists, func, insert, literal, or_, select, update
 from sqlalchemy.orm import Session
 
 from db import worklist
@@ -75,6 +75,12 @@ def set_aside(session: Session, run_id: int, error: str) -> None:
         eyes.mark_patient_outdated(session, patient_id)  # its other photos need not wait for this one
 
 
+_RUN_OF_IMAGE = select(Run.priority).where(Run.image_id == Image.id, Run.finished_at.is_(None), Run.error.is_(None))
+_MORE_TO_COME = select(
+    exists().where(Image.patient_id == bindparam("patient"), _RUN_OF_IMAGE.scalar_subquery() <= bindparam("priority"))
+)
+
+
 def record(session: Session, run_id: int, result: StoredResult) -> bool:
     """Stores a result, and queues whatever follows from it. False if the run is no longer wanted."""
     if not tasks.finish(session, Run, run_id):
@@ -90,9 +96,11 @@ def record(session: Session, run_id: int, result: StoredResult) -> bool:
     session.add(result)
     session.flush()
     worklist.check_filing(session, image, result)
-    eyes.result_changed(session, image, sides)
     if image.patient_id is not None:
         _pull_forward(session, image.patient_id, result, priority)
+        others = {"patient": image.patient_id, "priority": min(priority, Priority.BACKLOG)}
+        more_to_come = priority is not Priority.LIVE and bool(session.connection().scalar(_MORE_TO_COME, others))
+        eyes.result_changed(session, image, sides, more_to_come)
     if image.wants_report:
         reports.queue(session, result.id, priority)
     return True

@@ -185,7 +185,7 @@ def test_visits_that_arrive_newest_first_are_compared_once_they_have_all_come(da
             refresh(database, eye.id, compare, compare_lesions)
 
     monkeypatch.setattr(histories, "refresh_outdated", as_the_daemon)
-    monkeypatch.setattr(eyes, "BASELINE_QUIET", timedelta(hours=1))
+    monkeypatch.setattr(eyes, "QUIET", timedelta(hours=1))
     for year in range(2024, 2004, -1):
         add_result(database, add_image(database, "P1", f"{year}-01-01"), 130)
     refresh_outdated(database, compare=compare)
