@@ -25,7 +25,7 @@ _CLEARLY_WIDER = 1.25
 _FAR = 1.15  # in D: by here an arcade has turned towards the temple
 _ARCHING_DEG = (50, 70)  # its bearing there is surely that of an arcade under the first, and surely not over the second
 _WIDTH_STRETCH = (0.25, ANGLE_RADIUS)
-_BRANCH_STRETCH = (0.7, 1.2)
+BRANCH_STRETCH = (0.7, 1.2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +62,10 @@ def _main_of(maps: VesselMaps, first: Vessel, rival: Vessel) -> Vessel:
     """
     if not rival.followed or _radii(rival.line).max() < 0.9 * min(_FAR, _radii(first.line).max()):
         return first
-    (crossing, far), (rival_crossing, rival_far) = (_bearings(each.line) for each in (first, rival))
+    (crossing, far), (rival_crossing, rival_far) = (bearings_of(each.line) for each in (first, rival))
     if abs(crossing - rival_crossing) < 5 or rival_far > _ARCHING_DEG[1]:
         return first
-    width, rival_width = (float(np.median(_widths(maps, each.line, _BRANCH_STRETCH))) for each in (first, rival))
+    width, rival_width = (float(np.median(widths_along(maps, each.line, BRANCH_STRETCH))) for each in (first, rival))
     ratio = rival_width / (width + 1e-6)
     if ratio > 1 and rival_far < _ARCHING_DEG[0] < far:
         return replace(rival, uncertain=ratio < _CLEARLY_WIDER)
@@ -76,7 +76,7 @@ def _radii(line: Points) -> Values:
     return np.asarray(np.linalg.norm(line - frame.DISC, axis=1) / frame.D)
 
 
-def _bearings(line: Points) -> Values:
+def bearings_of(line: Points) -> Values:
     """In degrees from the axis: at the circle, and far out or at the line's end."""
     x, y = (line - frame.DISC).T
     return np.interp([ANGLE_RADIUS, _FAR], _radii(line), np.degrees(np.arctan2(np.abs(y), x)))
@@ -84,10 +84,10 @@ def _bearings(line: Points) -> Values:
 
 def width_of(maps: VesselMaps, vein: Points) -> float:
     """The mean in pixels, over a stretch that every photo with an angle shows."""
-    return float(_widths(maps, vein, _WIDTH_STRETCH).mean())
+    return float(widths_along(maps, vein, _WIDTH_STRETCH).mean())
 
 
-def _widths(maps: VesselMaps, vein: Points, stretch: tuple[float, float]) -> Values:
+def widths_along(maps: VesselMaps, vein: Points, stretch: tuple[float, float]) -> Values:
     radii = _radii(vein)
     points = tracing.across(vein, np.arange(-6.0, 7))[(radii > stretch[0]) & (radii < stretch[1])]
     return np.asarray(tracing.sample(maps.vein, points).sum(axis=1)) if len(points) else np.zeros(1)
