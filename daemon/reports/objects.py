@@ -71,11 +71,13 @@ class ReportedPhoto:
     misfiled: str | None = None  # why nothing of it enters its eye's verdict
     unfiled: str | None = None  # why it is in no history
     raised: bool = False  # it bears out its eye's attention
+    unrecognised: bool = False  # as a retina, which its header says that it is
     correction_id: int | None = None  # the decision by which a person corrected its trace
 
     @property
     def is_drawn(self) -> bool:
-        return bool(self.analysis.preview) and self.analysis.result.status in (Status.MEASURED, Status.UNGRADABLE)
+        is_analysed = self.analysis.result.status in (Status.MEASURED, Status.UNGRADABLE)
+        return bool(self.analysis.preview) and (is_analysed or self.unrecognised)
 
     def tracking_uid(self, finding: str) -> str:
         """Ties a finding's group in the SR to its segment."""

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import cv2
 import simplejpeg
 import typst
 from anyascii import anyascii
@@ -101,7 +102,7 @@ def _page(report: StudyReport, version: Version, zone: tzinfo) -> dict[str, Any]
         "eyes": [_eye(eyes[side], report) if side in eyes else _no_eye(side, report) for side in (Eye.RIGHT, Eye.LEFT)]
         if eyes
         else [],
-        "photos": [_thumbnail(photo, _SMALL if eyes else _LARGE) for photo in report.photos],
+        "photos": [_thumbnail(photo, stands_alone=not eyes) for photo in report.photos],
         "legend": [("Temporal veins", measures.VEIN_COLOUR), *legend] if report.photos else [],
         "notes": [*wording.photo_notes(report), *map(wording.removal, report.removed)],
         "explanation": wording.EXPLANATION if report.photos else None,
@@ -136,7 +137,9 @@ def _headlines(report: StudyReport) -> list[dict[str, str]]:
     for photo in wording.unjudged(report):
         result = photo.analysis.result
         if photo.misfiled:
-            lines.append(("caution", f"Photo {photo.number} is misfiled"))
+            is_alarming = result.attention in (Attention.URGENT, Attention.REVIEW)
+            whose = ", and shows disease: find out whose it is" * is_alarming
+            lines.append(("caution", f"Photo {photo.number} is misfiled{whose}"))
         elif result.attention not in (None, Attention.NONE):
             lines.append((str(result.attention), f"{wording.photo_name(photo)}: {wording.attention(result).lower()}"))
         elif result.attention is None:
@@ -181,7 +184,7 @@ def _eye(eye: EyeReport, report: StudyReport) -> dict[str, Any]:
         "rows": [(label, value) for label, value in rows.items() if value],
         "change": wording.CHANGES[visit.change],
         "alert": visit.change in (Change.NARROWED, Change.WIDENED),
-        "comparison": wording.change(eye) + (f" Slope {slope}." if slope else ""),
+        "comparison": wording.change(eye) + (f" Slope {slope}.".replace(" %", "\xa0%") if slope else ""),
         "chart": _chart(eye),
     }
 
@@ -222,12 +225,13 @@ def _chart(eye: EyeReport) -> dict[str, Any] | None:
     }
 
 
-def _thumbnail(photo: ReportedPhoto, side: int) -> dict[str, Any]:
+def _thumbnail(photo: ReportedPhoto, stands_alone: bool) -> dict[str, Any]:
+    """Beside a verdict it shows no angle of its own, so that an eye has one."""
     result = photo.analysis.result
     state = "Misfiled" if photo.misfiled else wording.attention(result)
-    angle = f", {measures.ANGLE.format(result.openness.angle_deg)}" if result.openness and not photo.misfiled else ""
+    angle = f", {measures.ANGLE.format(result.openness.angle_deg)}" if result.openness and stands_alone else ""
     return {
-        "picture": _picture(photo, side) if photo.is_drawn else None,
+        "picture": _picture(photo, _LARGE if stands_alone else _SMALL) if photo.is_drawn else None,
         "name": wording.photo_name(photo),
         "state": state + angle,
         "tone": "caution" if photo.misfiled else result.attention or "caution",
@@ -236,7 +240,8 @@ def _thumbnail(photo: ReportedPhoto, side: int) -> dict[str, Any]:
 
 def _picture(photo: ReportedPhoto, side: int) -> str:
     """A JPEG inside an SVG, which is how Typst takes a picture as text and so needs no file on disk."""
-    pixels, _ = with_findings(photo.analysis, side)
+    pixels, _ = with_findings(photo.analysis, _LARGE)  # lines that were drawn on a small picture would cover it
+    pixels = cv2.resize(pixels, None, fx=side / _LARGE, fy=side / _LARGE, interpolation=cv2.INTER_AREA)
     jpeg = b64encode(simplejpeg.encode_jpeg(pixels, 82, colorsubsampling="422")).decode()
     size = 'height="{}" width="{}"'.format(*pixels.shape)
     return f'<svg xmlns="http://www.w3.org/2000/svg" {size}><image {size} href="data:image/jpeg;base64,{jpeg}"/></svg>'

@@ -33,7 +33,7 @@
   if data.version != false { place(top + right, tag(data.version)) }
 })
 
-#let chart(plot) = block(width: 100%, height: 19mm, inset: (x: 9mm, top: 2mm, bottom: 3mm), layout(size => {
+#let chart(plot) = block(width: 100%, height: 19mm, inset: (x: 10.5mm, top: 2mm, bottom: 3mm), layout(size => {
   let at(point) = (point.x * size.width, point.y * size.height)
   let (first, last) = (plot.points.first(), plot.points.last())
   let band = rect(width: 100%, height: 2 * plot.band * size.height, fill: rgb("#e8ecf0"))
@@ -45,8 +45,8 @@
   }
   place(right, dx: -size.width - 4pt, dy: at(first).last() - 3pt, small(first.label))
   place(dx: size.width + 4pt, dy: at(last).last() - 3pt, small(last.label))
-  place(bottom + left, dy: 3mm, small(first.date))
-  place(bottom + right, dy: 3mm, small(last.date))
+  place(left, dy: size.height + 1mm, small(first.date))
+  place(right, dy: size.height + 1mm, small(last.date))
 }))
 
 #let eye-cells(eye) = {
@@ -56,7 +56,7 @@
   (
     [#title #h(1fr) #badge],
     [#eye.reason #if eye.verification != none [\ #strong(eye.verification)]],
-    if eye.picture != none { picture(eye.picture, 58mm, caption: eye.caption) },
+    if eye.picture != none { picture(eye.picture, 64mm, caption: eye.caption) },
     table(
       columns: (1fr, auto),
       align: (left, right),

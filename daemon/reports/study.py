@@ -54,11 +54,14 @@ def read_parts(session: Session, store: Store, study_id: int, only_image: int | 
     for key in dict.fromkeys([*groups, *written]):
         members, outputs = groups.get(key, []), written[key]
         reported = {int(image_id) for output in outputs for image_id in output.statement["photos"]}
+        analysed = [result for image in members if (result := results[image.id])]
+        listed = [result for result in analysed if result.image_id in reported or _is_of_retina(store, result)]
+        if not reported and all(_is_unrecognised(store, result) for result in listed):
+            continue
         photos = [
-            _photo(session, store, result, numbers[image.id])
-            for image in members
-            if (result := results[image.id]) and only_image in (None, image.id)
-            if image.id in reported or _is_reported(store, result)
+            _photo(session, store, result, numbers[result.image_id])
+            for result in listed
+            if only_image in (None, result.image_id)
         ]
         gone = reported - {image.id for image in members}
         removed = [RemovedPhoto(each, numbers[each], _removal(session.get(Image, each))) for each in sorted(gone)]
@@ -106,16 +109,25 @@ def _removal(image: Image | None) -> Removal:
     return Removal.WITHDRAWN if image.withdrawn and not image.replaced_by_id else Removal.REFILED
 
 
-def _is_reported(store: Store, result: StoredResult) -> bool:
-    """A retina that is infrared or unreadable is told why it has no angle; a stray picture is not."""
+def _is_of_retina(store: Store, result: StoredResult) -> bool:
+    """By the picture, or else by the header's word."""
     image = result.image
     if not image.sop_instance_uid or result.status in (Status.MEASURED, Status.UNGRADABLE):
         return bool(image.sop_instance_uid)
     header = load_header(store.image_path(image.sha256))
-    mode = picture.stated_mode(header, coloured=False)
-    if mode is picture.OUTER_EYE or not (image.sop_class_uid in OPHTHALMIC_CLASSES or text(header, "Modality") == "OP"):
+    is_ophthalmic = image.sop_class_uid in OPHTHALMIC_CLASSES or text(header, "Modality") == "OP"
+    return is_ophthalmic and picture.stated_mode(header, coloured=False) is not picture.OUTER_EYE
+
+
+def _is_unrecognised(store: Store, result: StoredResult) -> bool:
+    """It looks like no retina, and its header does not say why, as an infrared one's does.
+
+    Beside photos of a retina that is a bad shot, which the photographer should hear of. Alone, it gets no report.
+    """
+    if result.status != Status.UNSUPPORTED:
         return False
-    return result.status == Status.FAILED or (mode is not None and mode.kind is Kind.OTHER)
+    mode = picture.stated_mode(load_header(store.image_path(result.image.sha256)), coloured=False)
+    return mode is None or mode.kind is not Kind.OTHER
 
 
 def _photo(session: Session, store: Store, result: StoredResult, number: int) -> ReportedPhoto:
@@ -137,6 +149,7 @@ def _photo(session: Session, store: Store, result: StoredResult, number: int) ->
         misfiled=role and role.misfiled,
         unfiled=image.identity_doubt or missing,
         raised=bool(role and role.raised),
+        unrecognised=_is_unrecognised(store, result),
         correction_id=traces[-1].id if traces else None,
     )
 

@@ -142,9 +142,9 @@ def photo_notes(report: StudyReport) -> Iterator[str]:
     """So that a finding on such a photo is not lost."""
     for photo in unjudged(report):
         result = photo.analysis.result
-        finding = result.attention and f"{attention(result)}."
+        finding = result.attention and f"{'The photo itself: ' * bool(photo.misfiled)}{attention(result)}."
         angle = result.openness and f"The arcade angle is {ANGLE.format(result.openness.angle_deg)}."
-        parts = exclusion(photo), finding, result.attention_reason, angle or result.reason
+        parts = exclusion(photo), finding, result.attention_reason, not photo.misfiled and (angle or result.reason)
         yield " ".join(dict.fromkeys(part for part in (f"{photo_name(photo)}:", *parts) if part))
 
 

@@ -5,6 +5,8 @@ from datetime import datetime, timedelta
 import pytest
 from sqlalchemy import create_engine, delete, select, update
 
+from daemon.analysis.decoding.files import preview
+from daemon.analysis.result import Analysis
 from daemon.reports.pdf import study_pdf
 from daemon.reports.reading import content, summary, values, verdicts
 from daemon.review import filing, findings
@@ -16,7 +18,9 @@ from db.history.change import CHANGE_THRESHOLD_DEG
 from db.models import Image, Output, Patient, Report, Run, WorkItem
 from db.queues import reports
 from pipeline import comparison
-from pipeline.terms import Attention
+from pipeline.results import Result
+from pipeline.terms import Attention, Kind, Status
+from tests.support.photos import retina
 from tests.support.releases import restore
 from tests.support.reports import Clinic, Sent, change, coded, pdf_text
 
@@ -99,6 +103,23 @@ def test_pictures_go_at_once_and_the_report_when_the_study_is_analysed_and_quiet
     with database.write() as session:
         reports.hurry(session)
     assert clinic.write().sr.InstanceNumber == 2
+
+
+@on_sqlite
+def test_a_shot_that_shows_no_retina_gets_no_report_but_is_listed_in_its_study_s(clinic):
+    dark = Analysis(
+        Result(Status.UNSUPPORTED, "This is too dark to be recognised.", Kind.OTHER, (96, 96)), preview(retina(96))
+    )
+    clinic.analyse(clinic.push(**STUDY), analysis=dark)
+    assert clinic.write() == []
+    good = clinic.photo(**STUDY)
+    sent = clinic.write()
+    assert "Photo 1, left eye: This is too dark to be recognised." in summary(sent.sr)
+    assert [each.InstanceNumber for each in sent.of("OT")] == [201, 101]
+    assert "Photo 1 could not be analysed" in pdf_text(sent.pdf)
+    clinic.analyse(good, analysis=dark)  # a later version withdraws the angle
+    sent = clinic.write(validate=True)
+    assert (values(sent.sr), sent.overlay.InstanceNumber) == ({}, 202)
 
 
 @on_sqlite

@@ -128,5 +128,6 @@ class Clinic:
         """As a PACS gets it: a Segmentation is only kept deflated."""
         if dataset.file_meta.TransferSyntaxUID.is_deflated:
             dataset.file_meta.TransferSyntaxUID = "1.2.840.10008.1.2.1"
-        dataset.save_as(path := self.settings.data_dir.parent / f"{dataset.SOPInstanceUID}.dcm")
+        path = self.settings.data_dir.parent / f"{dataset.SOPInstanceUID}.dcm"
+        dataset.save_as(path, enforce_file_format=True)
         return path
