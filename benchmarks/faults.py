@@ -22,7 +22,7 @@ def main() -> None:
     options = parser.parse_args()
     started = time.monotonic()
     with TemporaryDirectory() as folder, nullcontext() if options.sqlite else Postgres() as postgres:
-        run = FaultRun(Path(folder), options.seed, options.images, options.kills, postgres)
+        run = FaultRun(Path(folder), options.seed, options.images, options.kills, postgres, every_fault=True)
         faults = run.run()
     for name, count in faults.most_common():
         print(f"{count:4} × {name.replace('_', ' ')}")

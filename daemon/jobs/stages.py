@@ -42,12 +42,13 @@ class Stages:
 
         self.analysis = AnalysisDispatcher(context, is_night)
         self._reports = ReportDispatcher(context)
-        order: list[Stage] = [self.analysis, Comparer(context), self._reports, Deliveries(context)]
+        comparer = Comparer(context)
+        order: list[Stage] = [self.analysis, comparer, self._reports, Deliveries(context)]
         for stage, following in pairwise(order):
             stage.following = following
         jobs, checks = scheduler.jobs(), context.monitor.checks
         checks["workers"] = self.analysis.trouble
-        checks["stages"] = lambda: next(iter(troubles(jobs)), None)
+        checks["stages"] = lambda: next(iter(troubles(jobs)), None) or comparer.trouble()
         if titles := [peer.ae_title for peer in settings.destinations]:
             checks["reports"] = self._reports.trouble
             context.monitor.add_query("delivery", partial(destinations.failure, titles=titles))

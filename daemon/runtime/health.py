@@ -64,9 +64,9 @@ class Monitor:
 
     def write_heartbeat(self, troubles: Iterable[str], destinations: list[str]) -> None:
         """Only a write shows that the database is neither locked, nor full, nor a standby."""
-        problems = [check() for name, check in list(self.checks.items()) if name != "database"]
         self._writing_since = monotonic()
         try:
+            problems = [check() for name, check in list(self.checks.items()) if name != "database"]
             with self._database.write() as session:
                 distinct = dict.fromkeys(filter(None, (*problems, *troubles)))
                 session.merge(Heartbeat(id=1, at=now(), problems=list(distinct), destinations=destinations))

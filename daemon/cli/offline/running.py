@@ -62,7 +62,11 @@ def _in_threads(jobs: Sequence[InputFile], options: Options, allocation: Allocat
     """The last pictures are written while the next are analysed."""
     with ThreadPoolExecutor(allocation.threads) as writers:
         analysed = zip(jobs, _batch_analyser(allocation).analyse(jobs, _prepare, options), strict=True)
-        yield from ahead(writers, lambda pair: _finish(*pair, options), analysed, allocation.threads or 1)
+        try:
+            yield from ahead(writers, lambda pair: _finish(*pair, options), analysed, allocation.threads or 1)
+        except (RuntimeError, MemoryError) as error:
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            raise Problem(f"The device or the memory failed, so the rest were not analysed: {cause}") from None
 
 
 def _in_processes(
