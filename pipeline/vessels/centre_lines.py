@@ -5,13 +5,14 @@ A skeleton would break at each of them, and differently in every photo.
 """
 
 import math
-from itertools import pairwise
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from pipeline.arrays import Map, Points, Values
 from pipeline.compiled import compiled_loosely
+from pipeline.vessels import frame
 
 STEP = 1.5  # px between a line's points
 _SEED = 0.4  # probability from which a line starts
@@ -23,16 +24,36 @@ _TURNS = tuple(math.radians(each) for each in (0, -12, 12, -26, 26, -42, 42))
 _TURN_COST = 0.35
 _MARGIN = 7  # px that a step looks ahead, and one more
 _SEED_SPACING = 3  # px
+_WINDOW = np.s_[40:440, :288]  # of the frame: a little more than 1 D about the disc, which is all that is measured
 
 
-def centre_lines(kind: Map, vessels: Map) -> list[Points]:
+@dataclass(frozen=True, eq=False)
+class CentreLines:
+    """The points of one line after another."""
+
+    points: Points
+    numbers: Values  # of each point's line
+    strengths: Values  # 0 to 1: the height of the blurred map, which grows with the vessel's width
+
+
+def centre_lines(kind: Map, vessels: Map) -> CentreLines:
     """`kind` is the probability of the vessels sought, and `vessels` that of any."""
-    own = cv2.GaussianBlur(kind, (5, 5), 1.0)
-    guide = cv2.GaussianBlur(cv2.addWeighted(kind, 1 - _OTHER_KIND, vessels, _OTHER_KIND, 0), (9, 9), 1.5)
+    own = np.ascontiguousarray(kind[_WINDOW])
+    guide = cv2.GaussianBlur(cv2.addWeighted(own, 1 - _OTHER_KIND, vessels[_WINDOW], _OTHER_KIND, 0), (9, 9), 1.5)
+    own = cv2.GaussianBlur(own, (5, 5), 1.0)
     points, ends = np.empty((own.size // 8, 2)), np.zeros(own.size // 8, np.int64)
     count = _follow_all(own, guide, _seeds(own, guide), np.zeros(own.shape, np.int32), points, ends)
-    lines = (points[start:end] for start, end in pairwise(ends[: count + 1].tolist()))
-    return [cv2.blur(line, (1, 3), borderType=cv2.BORDER_REPLICATE) for line in lines]
+    points, numbers = points[: ends[count]], np.repeat(np.arange(count), np.diff(ends[: count + 1]))
+    inner = np.flatnonzero(numbers[2:] == numbers[:-2]) + 1
+    points[inner] = (points[inner - 1] + points[inner] + points[inner + 1]) / 3
+    columns, rows = np.rint(points).astype(int).T
+    return CentreLines(points + np.array([0, _WINDOW[0].start]), numbers, guide[rows, columns])
+
+
+def polar(points: Points) -> tuple[Values, Values]:
+    """Distances from the disc in D, and bearings from the fovea's direction."""
+    x, y = ((points - frame.DISC) / frame.D).T
+    return np.hypot(x, y), np.arctan2(y, x)
 
 
 def _seeds(own: Map, guide: Map) -> Values:

@@ -1,18 +1,21 @@
 """Density, fractal dimension and tortuosity, in a region that disc-centred and macula-centred photos both show."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import cv2
 import numpy as np
-from skimage.morphology import skeletonize
 
 from pipeline import geometry
-from pipeline.arrays import Map, Points, Values
+from pipeline.arrays import Map, Values
 from pipeline.vessels import frame
+from pipeline.vessels.centre_lines import CentreLines
 
-BOXES = np.array([4, 8, 16, 32, 64])  # px of the frame
+BOXES = np.array([8, 16, 32, 64])  # px of the frame
 STRETCH = 15  # steps of a centre line: an eighth of D
-_WIDTH_BLUR = 1.5  # px. Blurring turns a vessel's width into height
+_CELL = 4  # px: boxes are placed on a grid this fine
+_FAINT = (0.25, 0.6)  # strengths of a line between which it comes to count in full
+_THIN = 0.2  # the strength at which its bends count for nothing
 _LEAST_STRETCHES = 60  # in the region: half of D in all
 
 
@@ -36,42 +39,34 @@ def density(vessels: Map, weights: Map) -> float:
     return float(np.vdot(vessels, weights) / weights.sum())
 
 
-def fractal_dimension(vessels: Map, weights: Map) -> float:
-    """Box counting on the skeleton.
-
-    A capillary at the limit of sight counts in part, since whether it shows depends on the photo.
-    """
-    left, top, width, height = cv2.boundingRect((weights > 0).view(np.uint8))
-    reach = BOXES[-1] // 2
-    window = np.s_[max(0, top - reach) : top + height + reach, max(0, left - reach) : left + width + reach]
-    vessels, weights = vessels[window], np.ascontiguousarray(weights[window])
-    occupied = skeletonize(vessels > 0.25) * _ramp(cv2.GaussianBlur(vessels, (9, 9), _WIDTH_BLUR), 0.1, 0.5)
-    return box_dimension(occupied, weights)
+def fractal_dimension(kinds: Sequence[CentreLines], weights: Map) -> float | None:
+    """Box counting on the centre lines. A thin one counts in part: whether it shows is up to the photo."""
+    points, strengths = (np.concatenate([getattr(each, name) for each in kinds]) for name in ("points", "strengths"))
+    cells = np.ascontiguousarray(weights[::_CELL, ::_CELL])
+    occupied = np.zeros_like(cells)
+    columns, rows = (points / _CELL).astype(int).T
+    np.maximum.at(occupied, (rows, columns), _ramp(strengths, *_FAINT))
+    return box_dimension(occupied, cells, BOXES // _CELL)
 
 
-def box_dimension(occupied: Map, weights: Map) -> float:
+def box_dimension(occupied: Map, weights: Map, sides: Values) -> float | None:
     """Dilating by a box marks every placing of it that is occupied, so this is the mean over all grids."""
-    shares = [np.vdot(cv2.dilate(occupied, np.ones((side, side), np.uint8)), weights) for side in BOXES]
-    return float(-np.polyfit(np.log(BOXES), np.log(shares / BOXES**2), 1)[0])
+    shares = np.array([np.vdot(cv2.dilate(occupied, np.ones((side, side), np.uint8)), weights) for side in sides])
+    return float(-np.polyfit(np.log(sides), np.log(shares / sides**2), 1)[0]) if shares.all() else None
 
 
-def tortuosity(lines: list[Points], kind: Map, weights: Map) -> float | None:
+def tortuosity(lines: CentreLines, weights: Map) -> float | None:
     """Length over straight distance, on every stretch of one length. Wider vessels count for more.
 
     The mean is taken of the root of the excess over 1, which grows as a bend's depth does. A mean of the ratios
     themselves would be decided by the one sharpest bend.
     """
-    if not lines:
+    columns, rows = np.rint(lines.points).astype(int).T
+    starts = np.flatnonzero(lines.numbers[STRETCH:] == lines.numbers[:-STRETCH])
+    ends, in_region = starts + STRETCH, weights[rows, columns]
+    if in_region[starts + STRETCH // 2].sum() < _LEAST_STRETCHES:
         return None
-    points = np.concatenate(lines)
-    line = np.repeat(np.arange(len(lines)), [len(each) for each in lines])
-    columns, rows = np.rint(points).astype(int).T
-    strength = (cv2.GaussianBlur(kind, (11, 11), 2)[rows, columns] - 0.1).clip(0) ** 2
-    starts = np.flatnonzero(line[STRETCH:] == line[:-STRETCH])
-    ends = starts + STRETCH
-    if weights[rows, columns][starts + STRETCH // 2].sum() < _LEAST_STRETCHES:
-        return None
-    along, weight = geometry.arc_lengths(points), np.cumsum(strength * weights[rows, columns], dtype=np.float64)
-    chords = np.hypot(*(points[ends] - points[starts]).T)
+    along, counted = geometry.arc_lengths(lines.points), np.cumsum((lines.strengths - _THIN).clip(0) ** 2 * in_region)
+    chords = np.hypot(*(lines.points[ends] - lines.points[starts]).T)
     excess = ((along[ends] - along[starts]) / chords.clip(1) - 1).clip(0)
-    return float(1 + np.average(np.sqrt(excess), weights=weight[ends] - weight[starts] + 1e-9) ** 2)
+    return float(1 + np.average(np.sqrt(excess), weights=counted[ends] - counted[starts] + 1e-9) ** 2)

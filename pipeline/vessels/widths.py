@@ -18,8 +18,8 @@ from pipeline.vessels.frame import VesselMaps
 # Lengths are in pixels of the frame.
 _SPACING = 0.5
 _OFFSETS = np.arange(-10, 10 + _SPACING, _SPACING, dtype=np.float32)
-_WIDTHS = np.geomspace(0.8, 15, 36)
-_BLURS = np.geomspace(0.2, 3, 10)
+_WIDTHS = np.geomspace(0.8, 15, 28)
+_BLURS = np.geomspace(0.25, 3, 8)
 _SURROUND = 4  # of retina on each side, which the bar is compared with
 _REFLEX = 0.7  # how far a profile's middle is disregarded: light is reflected there
 _MAP_WEIGHT = 10  # of the width on the vessel map, which settles what a faint or noisy profile leaves open

@@ -74,16 +74,19 @@ def test_density_is_the_share_that_is_drawn():
 
 def test_a_line_has_one_dimension_and_a_fine_mesh_two():
     line, mesh = np.zeros((2, *frame.SIZE[::-1]), np.float32)
-    line[200:204] = mesh[::4] = mesh[1::4] = 1
-    everywhere = np.ones_like(line)
-    assert pattern.fractal_dimension(line, everywhere) == pytest.approx(1, abs=0.02)
-    assert pattern.fractal_dimension(mesh, everywhere) == pytest.approx(2, abs=0.02)
+    line[200:204] = mesh[np.arange(len(mesh)) % 8 < 4] = 1
+    middle = np.zeros_like(line)
+    middle[100:380, 60:230] = 1
+    found = [pattern.fractal_dimension([centre_lines(each, each)], middle) for each in (line, mesh)]
+    assert found == pytest.approx([1, 2], abs=0.03)
 
 
 def test_sierpinskis_triangle_has_its_known_dimension():
     rows, columns = np.indices((256, 256))
     triangle = np.pad((rows & columns == 0).astype(np.float32), 64)
-    assert pattern.box_dimension(triangle, np.ones_like(triangle)) == pytest.approx(np.log2(3), abs=0.08)
+    assert pattern.box_dimension(triangle, np.ones_like(triangle), pattern.BOXES // 2) == pytest.approx(
+        np.log2(3), abs=0.08
+    )
 
 
 @pytest.mark.parametrize("wave", [4, 8, 14])
@@ -100,13 +103,14 @@ def test_tortuosity_is_the_drawn_length_over_the_straight_distance(wave, straigh
 
 def test_a_vessel_stays_one_line_under_a_crossing_and_a_loop_ends():
     artery, vein = np.zeros((2, *frame.SIZE[::-1]), np.float32)
-    cv2.line(artery, (50, 100), (300, 200), 1, 3)
-    cv2.line(vein, (200, 50), (150, 300), 1, 5)
-    cv2.circle(vein, (250, 350), 40, 1, 3)
+    cv2.line(artery, (20, 100), (270, 200), 1, 3)
+    cv2.line(vein, (200, 60), (150, 310), 1, 5)
+    cv2.circle(vein, (220, 370), 40, 1, 3)
     vessels = np.maximum(artery, vein)
-    (line,) = centre_lines(vessels - vein, vessels)
-    assert np.ptp(line, axis=0) == pytest.approx([250, 100], abs=6)
-    assert sorted(len(each) * STEP for each in centre_lines(vein, vessels)) == pytest.approx([251, 259], abs=10)
+    arteries, veins = centre_lines(vessels - vein, vessels), centre_lines(vein, vessels)
+    assert set(arteries.numbers) == {0}
+    assert np.ptp(arteries.points, axis=0) == pytest.approx([250, 100], abs=6)
+    assert sorted(np.bincount(veins.numbers) * STEP) == pytest.approx([251, 259], abs=10)
 
 
 def test_each_measure_is_given_where_its_own_region_is_in_the_photo(straight):
@@ -118,6 +122,17 @@ def test_each_measure_is_given_where_its_own_region_is_in_the_photo(straight):
     assert (half_a_disc.crae_d, half_a_disc.avr) == (None, None)
     assert half_a_disc.density == pytest.approx(whole.density, rel=0.05)
     assert measure(*straight, inside=rows > 0) is None
+
+
+def test_a_hidden_trunk_or_a_shadow_gives_no_measure_rather_than_a_low_one(straight):
+    upper_arteries = spokes({bearing: width for bearing, width in ARTERIES.items() if bearing < 0})
+    found = measure(upper_arteries, straight[1])
+    assert (found.crae_d, found.avr) == (None, None) and found.crve_d and found.density
+    assert measure(upper_arteries, spokes({-82: 18, -45: 10})) is None
+    maps = maps_of_masks(*straight, np.maximum(*straight), np.ones(frame.SIZE[::-1], bool), TO_FRAME)
+    maps.green[:, 185:] = 5
+    shaded = measure_vessels(maps, 200 - straight[1] // 4, TO_FRAME)
+    assert shaded.crve_d and (shaded.density, shaded.fractal_dimension) == (None, None)
 
 
 def test_a_bare_retina_has_no_measure():
