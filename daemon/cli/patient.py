@@ -115,5 +115,7 @@ def erase(
     print(f"Erased: {images(erased.images)}, with their results and reports. Copies in the PACS and in backups remain.")
     if erased.relabelled:
         print(f"This ID and name were taken out of {images(erased.relabelled)} of other patients.")
+    if not erased.is_repacked:
+        print("In a database of this size, only SQLite's VACUUM is sure to remove stray copies of the deleted rows.")
     if not erased.is_complete:
         raise Problem(UNFINISHED)

@@ -192,7 +192,9 @@ def _why_unwanted(
         erasures.record(session, [erasures.of_image(image.sop_instance_uid)])  # so that it is not asked for again
         return "an erased patient's image"
     if image.skip_reason and not identity.find(session, person.identifier, person.issuer):
-        return "our own output" if header and header.own_output else erased_on and "an erased patient's object"
+        if header and header.own_output:
+            return "our own output"
+        return "an erased patient's object" if erased_on else None
     return None
 
 

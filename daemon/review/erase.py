@@ -14,7 +14,7 @@ from daemon.exceptions import BadFile, Problem
 from daemon.review import relabel, strays
 from daemon.review.strays import Marks
 from daemon.runtime.store import DamagedFile, Store, read_checked
-from db import audit, erasing, erasures, identity, wal
+from db import audit, erasing, erasures, identity, repacking, wal
 from db.database import Database
 from db.models import Image, Patient, Study
 from db.persons import real_birth_date
@@ -30,6 +30,7 @@ class Erased:
     images: int
     is_complete: bool  # otherwise an open reader keeps old pages in SQLite's log, for now
     relabelled: int = 0  # other patients' images whose files bore the name
+    is_repacked: bool = True  # see `db.repacking`
 
 
 def erase_patient(database: Database, store: Store, patient_id: int, actor: str) -> Erased:
@@ -47,7 +48,7 @@ def erase_patient(database: Database, store: Store, patient_id: int, actor: str)
         gone = erasing.erase(session, extent, actor)
         _delete_files(store, gone, [path for path in orphans if not erasing.has_row(session, path.stem)])
     store.remove(map(store.image_path, former))  # only now, or a crash would lose another patient's image
-    return Erased(count, wal.forget_deleted(database, READER_PATIENCE_SECONDS), len(former))
+    return _overwrite(database, count, len(former))
 
 
 def erase_image(database: Database, store: Store, image_id: int, actor: str) -> Erased:
@@ -56,7 +57,12 @@ def erase_image(database: Database, store: Store, image_id: int, actor: str) -> 
         image = _found(session, Image, image_id)
         audit.record(session, actor, Action.ERASE, f"image {image_id}", image.patient_id or image.claimed_patient_id)
         _delete_files(store, erasing.erase(session, erasing.extent_of_image(session, image), actor))
-    return Erased(1, wal.forget_deleted(database, READER_PATIENCE_SECONDS))
+    return _overwrite(database, 1)
+
+
+def _overwrite(database: Database, images: int, relabelled: int = 0) -> Erased:
+    is_repacked = repacking.repack(database)
+    return Erased(images, wal.forget_deleted(database, READER_PATIENCE_SECONDS), relabelled, is_repacked)
 
 
 def _found(session: Session, table: type[Row], row_id: int) -> Row:

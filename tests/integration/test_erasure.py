@@ -1,5 +1,6 @@
 """After an erasure the name is nowhere, and nothing brings the patient back by itself."""
 
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 from pydantic import SecretStr
 from pydicom import dcmread, uid
-from sqlalchemy import select
+from sqlalchemy import delete, insert, select
 from sqlalchemy.exc import OperationalError
 
 from daemon.dicom.parsing import dataset_of, encode
@@ -156,3 +157,22 @@ def test_a_database_works_with_its_own_folder_only(archive, settings, database, 
     open_database(at("moved"), create=True).close()
     assert (tmp_path / "moved" / TOKEN_FILE).read_text() == (settings.data_dir / TOKEN_FILE).read_text()
     assert len(archive.rows(select(Image.id))) == 2
+
+
+@on_sqlite
+def test_no_copy_of_a_name_stays_in_the_unused_part_of_a_page(archive):
+    names = [f"q{number * 2654435761 % 2**32:08x}" for number in range(3000)]
+    with archive.database.write() as session:
+        rows = [dict.fromkeys(("identifier", "name", "search_name"), name) | {"issuer": ""} for name in names]
+        session.execute(insert(Patient), rows)
+        session.execute(delete(Patient).where(Patient.id % 2 == 1, Patient.id > 2))
+
+    def left():
+        wal.forget_deleted(archive.database, 1)
+        file = (archive.settings.data_dir / "fundusd.sqlite").read_text("latin-1")
+        return set(re.findall("q[0-9a-f]{8}", file)) & set(names[::2])
+
+    assert left()
+    archive.erase("GONE-4711")
+    assert not left() and archive.rows("PRAGMA foreign_key_check") == []
+    assert archive.histories() == {"8L": ["2020 baseline"]}
