@@ -10,7 +10,7 @@ MOST_ROWS = {"patients": 300_000, "images": 50_000, "outputs": 50_000, "decision
 
 
 def repack(database: Database) -> bool:
-    """Empties and refills each table, which overwrites every page of it and of its indexes. False if one is too large."""
+    """Refills each table, which overwrites every page of it and of its indexes. False if one is too large."""
     if not database.is_sqlite:
         return True
     file = str(database.engine.url.database)
