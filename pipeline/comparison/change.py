@@ -23,7 +23,7 @@ THRESHOLD_SDS = 3.0
 LEAST_THRESHOLD_DEG = 1.5
 """Repeat photos are from one sitting. This leaves room for what years and another camera add."""
 
-_FOLLOWING_SD_DEG = 0.12  # of one vein's place, where all its course is seen
+_UNSEEN_SD_DEG = 0.8  # of one vein's turn, where next to none of its course at the circle is seen
 _LEAST_COVERAGE = 0.02
 _MOST_NOISE_DEG = 2.5
 
@@ -91,13 +91,12 @@ def _aperture(signature: Signature) -> Aperture:
 def _measure(followed: dict[Vein, Followed], optics: Optics) -> tuple[dict[Vein, float], float]:
     """Each vein's turn away from the axis, and the standard deviation of their sum, in degrees."""
     levers = {vein: vein.side * np.degrees(1) * each.levers for vein, each in followed.items()}
-    halves = {
-        vein: float((levers[vein] @ optics.movements(each.line, each.displacements)).real)
-        for vein, each in followed.items()
-    }
+    moved = {vein: optics.movements(each.line, each.displacements) for vein, each in followed.items()}
+    halves = {vein: float((levers[vein] @ moved[vein]).real) for vein in followed}
     lines = np.concatenate([each.line for each in followed.values()])
     variance = optics.variance(lines, np.concatenate([*levers.values()]))
-    variance += sum(_FOLLOWING_SD_DEG**2 / each.coverage for each in followed.values())
+    for vein, each in followed.items():
+        variance += np.degrees(each.scatter(moved[vein])) ** 2 + (_UNSEEN_SD_DEG * (1 - each.coverage)) ** 2
     return halves, float(np.sqrt(variance))
 
 

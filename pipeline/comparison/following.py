@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
 from pipeline import geometry
 from pipeline.arrays import Points, Values
@@ -14,6 +14,7 @@ from pipeline.results import ANGLE_RADIUS
 _STEP = 0.5 * PIXEL  # across the vein
 _HALF_PROFILE = 8  # steps
 _REACH = 7  # steps that the vein may lie from where its neighbours put it
+_GAP_MARGIN = 5  # points
 _COURSE_SD = 0.07  # in D, about the measuring circle
 _COURSE_REACH = 0.4
 _FAR_WEIGHT = 0.02
@@ -46,6 +47,13 @@ class Followed:
         outwards = (self.normals.conj() * 1j * self.line).real
         return np.asarray(weights * self.normals.conj() / (weights @ outwards + 1e-9))
 
+    def scatter(self, movements: Values) -> float:
+        """In radians: how unevenly the vein seems to have moved. Traction is smooth, and a false match is not."""
+        radii, across = np.abs(self.line), (self.normals.conj() * movements).real
+        weights = self.trust * _nearness(radii)
+        trend = np.polyval(np.polyfit(radii, across, 1, w=np.sqrt(weights) + 1e-6), radii)
+        return float(np.sqrt(np.average((across - trend) ** 2, weights=weights)) / ANGLE_RADIUS)
+
 
 def _nearness(radii: Values) -> Values:
     """The rest of the vein counts a little, so that it stands in where the circle itself is hidden."""
@@ -75,5 +83,6 @@ def follow(vein: Points, matcher: Matcher, warp: Warp) -> Followed:
     middle = np.s_[:, len(offsets) // 2, None]
     inside = sample(matcher.fixed_inside, here[middle]) & sample(matcher.moving_inside, there[middle])
     trust = np.interp(peak, [0.55, 0.85], [0, 1]) * inside[:, 0]
+    trust = minimum_filter1d(trust, _GAP_MARGIN)  # where a vein fades, it is easily taken for the edge of what hides it
     slips = gaussian_filter1d(trust * (best + between - _REACH), 1.5) / (gaussian_filter1d(trust, 1.5) + 0.01)
     return Followed(line, normals, displacements + _STEP * slips * normals, trust)
