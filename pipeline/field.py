@@ -11,8 +11,9 @@ from pipeline.arrays import Affine, Mask, Pixels, Points
 _SEARCH_SIDE = 320
 _RIM = 0.008  # share of the diameter left out: the rim is blurred, and often carries a notch or a flare
 _LEAST_STRETCH = 0.01
+_PLAIN_STRETCH = 0.05
 _MOST_STRETCH = 2.2
-_ON_ELLIPSE = 0.7  # share of the rim
+_ON_ELLIPSE, _ON_BITTEN_ELLIPSE, _NOTCH = 0.7, 0.45, 0.05  # shares of the lit edge
 
 
 @dataclass(frozen=True)
@@ -155,19 +156,24 @@ def _stretch(curved: Points, extent: float) -> float | None:
     terms, squares = np.column_stack([-y * y, x, y, np.ones_like(x)]), x * x
 
     def misses(fits: Points) -> Points:
+        """Each point's distance outside each ellipse."""
         a, b, c = fits.T[:3, :, None]
-        return np.asarray(np.abs(fits @ terms.T - squares) / (np.hypot(2 * x - b, 2 * a * y - c) + 1e-9))
+        return np.asarray((squares - fits @ terms.T) / (np.hypot(2 * x - b, 2 * a * y - c) + 1e-9))
 
     fours = ((np.random.default_rng(0).random((80, 4)) + np.arange(4)) * len(x) / 4).astype(int)
     fours = fours[np.abs(np.linalg.det(terms[fours])) > 1e-6]
     if not len(fours):
         return None
     fits, tolerance = np.linalg.solve(terms[fours], squares[fours, None])[..., 0], max(0.002, 0.9 / extent)
-    fit = fits[(misses(fits) < tolerance).sum(axis=1).argmax()]
+    fit = fits[(np.abs(misses(fits)) < tolerance).sum(axis=1).argmax()]
     for _ in range(3):
-        on_rim = misses(fit[None])[0] < tolerance
+        on_rim = np.abs(misses(fit[None])[0]) < tolerance
         fit = np.linalg.lstsq(terms[on_rim], squares[on_rim])[0]
     if not 1 / _MOST_STRETCH**2 < fit[0] < _MOST_STRETCH**2:
         return None
     quadrants = np.bincount((2 * (x > fit[1] / 2) + (2 * fit[0] * y > fit[2]))[on_rim], minlength=4) / len(x)
-    return float(fit[0] ** -0.5) if on_rim.mean() > _ON_ELLIPSE and np.sort(quadrants)[1] > 0.1 else None
+    # A shadow takes the lit edge inwards, but nothing larger than a camera's notch lies beyond the rim.
+    bitten = on_rim.mean() > _ON_BITTEN_ELLIPSE and (misses(fit[None]) > 2 * tolerance).mean() < _NOTCH
+    bitten &= not _LEAST_STRETCH < abs(np.log(fit[0])) / 2 < _PLAIN_STRETCH  # a short arc cannot prove a slight one
+    is_rim = (on_rim.mean() > _ON_ELLIPSE or bitten) and np.sort(quadrants)[1] > 0.07
+    return float(fit[0] ** -0.5) if is_rim else None

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline import geometry
-from pipeline.field import find_field
+from pipeline.field import find_field, restore_aspect
 
 
 def lit_circle(size, centre, radius, border=0):
@@ -38,6 +38,17 @@ def test_a_picture_without_a_border_is_all_field(level):
     field = find_field(np.full((300, 400, 3), level, np.uint8))
     assert field.area_px == pytest.approx(300 * 400, rel=0.01)
     assert not field.is_round
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.sampled_from([0.6, 0.9, 1.125, 1.5]), st.floats(0.85, 1.1), st.booleans())
+def test_an_elliptical_field_is_made_round_again(stretch, height, shadow):
+    pixels = lit_circle((800, int(660 * height)), (400, int(330 * height)), 330)
+    cv2.circle(pixels, (720, 200), 170 * shadow, (0, 0, 0), -1)
+    assert restore_aspect(pixels)[0] is pixels
+    restored, field = restore_aspect(cv2.resize(pixels, None, fx=1, fy=stretch))
+    assert restored.shape[0] / restored.shape[1] == pytest.approx(pixels.shape[0] / 800, rel=0.005)
+    assert field.stretch == pytest.approx(1, abs=0.005)
 
 
 def test_a_view_is_zero_outside_the_field_and_nowhere_else():
