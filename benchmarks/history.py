@@ -33,19 +33,26 @@ PAUSES = {"nobody browsing": None, "a page every 0.2 s": 0.2, "one client withou
 PAGES = (
     "/",
     "/?concern=suspected&offset=10000",
+    "/?concern=identity",
+    "/?since=2025-01-01",
+    "/worklist/{item}/next?concern=narrowed",
     "/patients",
     "/patients?q=H{patient:08}",
     "/patients?q=muller+ba",
     "/patients?q=vi",
+    "/patients?q=m",
+    "/patients?q=ma+ko+1950",
     "/patients/{patient}",
     "/patients/{patient}/trend.csv",
     "/images/{image}",
     "/images/{image}/photo.jpg",
     "/images/{image}/photo.jpg?small=1",
+    "/agreement",
     "/operations",
     "/api/patients?q=ma",
     "/api/patients/{patient}",
     "/api/patients/{patient}/trend",
+    "/api/images/{image}",
     "/api/worklist",
     "/metrics",
 )
@@ -72,7 +79,8 @@ def get(client: httpx.Client, page: str, patients: Iterator[int]) -> float:
     """Milliseconds."""
     patient = next(patients)
     began = perf_counter()
-    client.get(page.format(patient=patient, image=1 + patient % LONGEST_HISTORY)).raise_for_status()
+    answer = client.get(page.format(patient=patient, image=1 + patient % LONGEST_HISTORY, item=patient))
+    assert answer.status_code in (200, 303), page
     return 1000 * (perf_counter() - began)
 
 
@@ -80,6 +88,13 @@ def pages(client: httpx.Client, patients: Iterator[int]) -> None:
     for page in PAGES:
         times = [get(client, page, patients) for _ in range(REPEATS)]
         show(f"{page.replace(':08', '')} (slowest {max(times):.0f})", median(times), "ms", 100)
+
+
+def decisions(client: httpx.Client) -> None:
+    """With the eye's verdict worked out again."""
+    items = iter(client.get("/api/worklist", params={"limit": REPEATS + 1}).json()["items"])
+    confirm = seconds(lambda: client.post(f"/api/worklist/{next(items)['id']}/confirm").raise_for_status(), REPEATS)
+    show("confirming an item", 1000 * confirm, "ms", 100)
 
 
 def receipt(daemon: Daemon, client: httpx.Client, patients: Iterator[int], folder: Path) -> None:
@@ -130,6 +145,7 @@ def measure(folder: Path, database_url: str | None, results: int) -> None:
         daemon.wait_idle()
         trends(daemon, patients)
         pages(client, patients)
+        decisions(client)
         receipt(daemon, client, patients, folder / "in")
 
 

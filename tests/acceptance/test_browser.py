@@ -5,6 +5,7 @@ import re
 from contextlib import closing
 
 import httpx
+import numpy as np
 import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
@@ -14,11 +15,16 @@ from daemon.settings import load_settings
 from daemon.web import operations
 from daemon.web.access import address
 from daemon.web.server import WebServer
+from db import decisions
+from pipeline.analyser import Analyser
+from pipeline.photo import Photo
+from pipeline.terms import Options
 from tests.support.browser import chromium, resize
-from tests.support.histories import add_image
+from tests.support.histories import add_image, add_result
 from tests.support.nginx import nginx
+from tests.support.photos import retina
 from tests.support.reports import pdf_text
-from tests.support.site import MARKUP, TOKEN, add_shot, add_user, fill_clinic, image_path, patient_path, site
+from tests.support.site import MARKUP, PREVIEW, TOKEN, add_shot, add_user, fill_clinic, image_path, patient_path, site
 from tests.support.waiting import free_port, wait_for
 
 PAPERS = {"A4": (8.27, 11.69), "Letter": (8.5, 11)}
@@ -29,6 +35,9 @@ AT_CENTRE = """const under = (element) => {
 };"""
 ON_TOP = AT_CENTRE + "return under(arguments[0]).getAttribute('href').split('/').pop()"
 MARKS_HIT = AT_CENTRE + "return [...document.querySelectorAll('.mark')].map(m => under(m).parentNode === m.parentNode)"
+ON_SCREEN = """const picture = document.querySelector(".viewer > svg");
+const at = new DOMPoint(...arguments).matrixTransform(picture.getScreenCTM());
+return [at.x, at.y].map(Math.round)"""
 IMAGES_WAITING = "return document.querySelectorAll('.tabs b')[1].innerText"
 SEND_FORM = "Object.assign(document.querySelector('#link'), {action: arguments[0], innerHTML: ''}).submit()"
 LAYOUT = """const all = (selector) => [...document.querySelectorAll(selector)];
@@ -136,6 +145,40 @@ def test_an_item_is_dismissed_by_keyboard_and_brought_back(browser):
     press("u")
     heading_becomes(browser, "Left eye · 4 Mar 2025")
     assert "Cataract surgery" in find(browser, "#decisions .undone").text and find(browser, ".decide .narrowed")
+
+
+def test_a_trace_is_corrected_by_clicking_on_the_picture(browser):
+    def click(point):
+        actions = ActionChains(browser)
+        actions.w3c_actions.pointer_action.move_to_location(*browser.execute_script(ON_SCREEN, *point)).click()
+        actions.perform()
+
+    result = Analyser("cpu").analyse([Photo(retina(705), (705, 705))], Options())[0]
+    image_id = add_image(browser.database, "TRACED")
+    add_result(browser.database, image_id, None, preview=PREVIEW, **vars(result))
+    browser.visit(f"/images/{image_id}")
+    before = find(browser, ".headline").text
+    ActionChains(browser).send_keys("e").perform()
+    click(result.fovea.tolist())
+    find(browser, "#editor .main").click()
+    assert "No single vein" in wait_for(lambda: find(browser, "#editor [role=alert]").text)
+    find(browser, "[data-take-back]").click()
+    for vein in (result.arcade.superior, result.arcade.inferior):
+        click(vein[len(vein) // 2].tolist())
+    find(browser, "[name=tool][value=disc]").click()
+    click((result.disc + np.array([12, 0])).tolist())
+    find(browser, "#editor .main").click()
+    wait_for(lambda: browser.find_elements(By.ID, "decisions"))
+    assert find(browser, ".headline").text != before and find(browser, "#machine").is_selected()
+    assert f"The machine's own result: {before}" in find(browser, "#arcade").text
+    with browser.database.read() as session:
+        (marked,) = (each.value for each in decisions.of_image(session, image_id))
+    assert marked["superior"][0][1] < marked["disc"][1] < marked["inferior"][0][1]
+    assert np.allclose(marked["disc"], result.disc + np.array([12, 0]), atol=2)
+    find(browser, "#decisions button").click()
+    wait_for(lambda: browser.find_elements(By.CLASS_NAME, "undone"))
+    assert find(browser, ".headline").text == before
+    browser.get_log("browser")  # holds the refusal
 
 
 def test_operations_stays_current_and_keeps_what_is_being_typed(browser, monkeypatch):
