@@ -1,7 +1,8 @@
-"""Redraws the README's pictures from the demo. Needs Chromium: python -m docs.draw_demo"""
+"""Redraws the docs' pictures from the demo. Needs Chromium: python -m docs.draw_demo"""
 
 import re
 import subprocess
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,10 +23,14 @@ if __name__ == "__main__":
         try:
             address = next(found[0] for line in demo.stdout if (found := re.search(r"http://\S+", line)))
             Image.open(max(Path(out).glob("*.overlay.png"))).save(DOCS / "overlay.jpg", quality=85)
-            resize(browser, 1280, 632)
+            resize(browser, 1280, 760)
             browser.get(address)
             wait_for(lambda: browser.title.startswith("Worklist"))
             browser.get(f"{address.partition('#')[0]}patients/1")
             browser.save_screenshot(DOCS / "web.png")
+            resize(browser, 1280, 960)
+            browser.get(f"{address.partition('#')[0]}?concern=narrowed")
+            browser.get(browser.find_element("css selector", ".work a").get_property("href"))
+            Image.open(BytesIO(browser.get_screenshot_as_png())).convert("RGB").save(DOCS / "reviewing.jpg", quality=85)
         finally:
             demo.terminate()
