@@ -1,12 +1,13 @@
 """The repeatability of every measure, as the table in docs/vessels.md. Outliers are included."""
 
+import zlib
 from collections import Counter, defaultdict
 
 from benchmarks.repeatability import within_sd_and_icc
 from benchmarks.samples import Bench
 from daemon.measures import OPENNESS, VESSEL_MEASURES, Measure
 from pipeline.results import Result
-from training.datasets import Sample
+from training.datasets import Sample, read_set
 
 
 def repeated(samples: list[Sample]) -> list[Sample]:
@@ -14,6 +15,15 @@ def repeated(samples: list[Sample]) -> list[Sample]:
     poor = {sample.row["eye_id"] for sample in samples if sample.row.get("good_quality") == "0"}
     photos = Counter(sample.row["eye_id"] for sample in samples)
     return [sample for sample in samples if sample.row["eye_id"] not in poor and photos[sample.row["eye_id"]] > 1]
+
+
+def unseen(bench: Bench, name: str) -> list[Sample]:
+    """Few of `mexico`'s held-out eyes have two photos, so it is halved anew: the measures were tuned on one half."""
+    if name != "mexico":
+        return bench.samples(name)
+    return [
+        each for each in read_set(bench.data / name) if zlib.crc32(each.row["patient"].encode()) % 2 != bench.tuning
+    ]
 
 
 def cell(measure: Measure, eyes: list[list[Result]]) -> str:
@@ -37,7 +47,7 @@ if __name__ == "__main__":
     sets = {}
     for name in bench.parts:
         results = defaultdict(list)
-        for sample in repeated(bench.samples(name)):
+        for sample in repeated(unseen(bench, name)):
             results[sample.row["eye_id"]].append(bench.analyse(sample))
         sets[name] = list(results.values())
     print(table(sets))

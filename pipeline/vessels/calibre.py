@@ -13,7 +13,7 @@ from pipeline.vessels.frame import VesselMaps
 ZONE = (0.28, 0.57)
 """In D from the disc's centre: a quarter to one disc diameter from the rim of a usual disc, which is 0.38 D across."""
 SECTOR = np.radians(120)
-"""To either side of the fovea's direction. Beyond it, a quarter of macula-centred photos end at the disc."""
+"""To either side of the fovea's direction. Beyond it, many macula-centred photos end at the disc."""
 
 _ARTERY_BRANCHING, _VEIN_BRANCHING = 0.88, 0.95
 _WIDEST = 6

@@ -1,5 +1,6 @@
 """`fundusd analyze`, with the real networks."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from daemon.cli.offline.spreadsheet import Spreadsheet
 from tests.support.photos import photo_file, retina
 from tests.support.variants import VARIANTS, saved
 
@@ -86,6 +88,26 @@ def test_files_with_one_stem_each_get_an_overlay_and_masks(batch, folder):
         for region, found in batch[name]["retinopathy"]["regions"].items():
             mask = np.asarray(Image.open(folder / "out" / f"{stem}.{region}.png"))
             assert (mask.shape, np.count_nonzero(mask)) == ((800, 800), found["area_px"])
+
+
+def test_the_vessel_masks_cover_the_whole_field_and_the_traced_veins(batch, folder):
+    for name, stem, far_side in (("a/eye.png", "eye", np.s_[:, 700:]), ("b/eye.png", "eye-2", np.s_[:, :100])):
+        paths = (folder / "out" / f"{stem}.{part}.png" for part in ("vessel", "artery", "vein"))
+        vessel, artery, vein = (np.asarray(Image.open(path)) > 0 for path in paths)
+        assert ((artery ^ vein) == vessel).all() and vessel[far_side].any()
+        columns, rows = np.rint(batch[name]["arcade"]["inferior"]).astype(int).T
+        assert vein[rows, columns].mean() > 0.8
+
+
+def test_the_csv_holds_the_numbers_of_the_json_and_a_file_name_stays_text(batch):
+    line, sheet = batch["a/eye.png"], Spreadsheet()
+    assert None not in line["vessels"].values()
+    lines = [sheet.heading(), sheet.row(line | {"file": "=1,2.png"}), sheet.row(batch["cut.jpg"])]
+    measured, failed = csv.DictReader(lines)
+    assert (measured["file"], failed["status"], failed["angle_deg"]) == ("'=1,2.png", "failed", "")
+    numbers = line["openness"] | line["vessels"] | {"fovea_y": line["fovea"][1], "score": line["retinopathy"]["score"]}
+    assert {key: float(measured[key]) if measured[key] else None for key in numbers} == pytest.approx(numbers, rel=1e-5)
+    assert int(measured["haemorrhage_count"]) == line["retinopathy"]["regions"]["haemorrhage"]["count"]
 
 
 def test_the_table_of_one_file_shows_the_angle_that_the_batch_gave(batch, folder):
