@@ -1,4 +1,4 @@
-"""Outlines against the graders', pooled at each image's own size, and the prompt for review against the diagnosis."""
+"""Outlines against the graders', pooled at each image's own size."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,18 +7,19 @@ import cv2
 import numpy as np
 
 from benchmarks.overlap import Overlap
-from benchmarks.samples import Bench, share
+from benchmarks.samples import Bench
 from daemon.analysis.decoding.files import decode
 from pipeline import geometry
 from pipeline.arrays import Mask
 from pipeline.results import Result
 from pipeline.retinopathy.evidence import read_evidence
 from pipeline.terms import Method, Region
-from training.datasets import Sample, recurring_in, training_part
+from training.datasets import Sample
 
 OUTLINED = {
     "idrid-lesions": (Region.HARD_EXUDATE, Region.HAEMORRHAGE, Region.SOFT_EXUDATE, Region.MICROANEURYSM),
     "octa-faz": (Region.FAZ,),
+    "octa-other": (Region.FAZ,),
     "fa-nonperfusion": (Region.NONPERFUSION,),
 }
 
@@ -63,27 +64,7 @@ def outlines(bench: Bench, name: str) -> None:
         print(f"| {region}, {way} | {' | '.join(f'{value:.3f}' for value in overlap.measures().values())} |")
 
 
-def screening(bench: Bench) -> None:
-    """A picture without a score counts against either figure."""
-
-    def verdicts(samples: list[Sample], wanted: bool) -> str:
-        findings = (bench.analyse(sample).retinopathy for sample in samples)
-        return share(found and found.suspected is wanted for found in findings)
-
-    graded = {name: bench.samples(name) for name in ("idrid", "deepdrid")}
-    seen = recurring_in(graded["idrid"], training_part(bench.data / "idrid-lesions"))
-    for name, samples in graded.items():
-        diseased = [s for s in samples if int(s.row["grade"]) >= 2 and s.name not in seen]
-        healthy = [s for s in samples if s.row["grade"] == "0"]
-        print(f"{name}: sensitivity {verdicts(diseased, True)}, specificity {verdicts(healthy, False)}")
-    for name in ("fa-isfahan", "fa-diagnosis"):
-        diseased = [s for s in bench.samples(name) if s.row["diagnosis"].startswith("dr")]
-        healthy = [s for s in bench.samples(name) if s.row["diagnosis"] == "normal"]
-        print(f"{name}: sensitivity {verdicts(diseased, True)}, specificity {verdicts(healthy, False)}")
-    print(f"ridb, healthy eyes from another camera: specificity {verdicts(bench.samples('ridb'), False)}")
-
-
 if __name__ == "__main__":
-    bench = Bench(__doc__, [*OUTLINED, "screening"])
+    bench = Bench(__doc__, list(OUTLINED))
     for part in bench.parts:
-        screening(bench) if part == "screening" else outlines(bench, part)
+        outlines(bench, part)

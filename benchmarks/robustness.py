@@ -1,15 +1,17 @@
 """Landmarks, side, the share of photos that get an angle, invariance, and pictures that must get none."""
 
+from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 import cv2
 import numpy as np
-from skimage import data
 
 from benchmarks.samples import Bench, share
 from pipeline import geometry
 from pipeline.arrays import Pixels
-from training.counter_examples import drawn_outer_eye
+from pipeline.results import Result
+from training import artefacts, augment, strangers
 
 IDRID_REDUCTION = 4
 
@@ -67,33 +69,36 @@ def invariance(bench: Bench) -> None:
         print(f"Angle {name}: median {np.median(sizes):.2f}°, most {max(sizes):.2f}°, under 1.5° in {within}")
 
 
-def _no_retinas(bench: Bench) -> Iterator[tuple[str, Pixels]]:
-    rng = np.random.default_rng(1)
-    field = cv2.circle(np.zeros((600, 600, 3), np.uint8), (300, 300), 295, (1, 1, 1), -1)
-    for name in ("chelsea", "rocket", "immunohistochemistry", "colorwheel", "coins", "gravel", "text", "clock"):
-        picture = getattr(data, name)()
-        picture = cv2.resize(picture if picture.ndim == 3 else np.dstack([picture] * 3), (600, 600))
-        yield "everyday pictures", picture
-        yield "everyday pictures, orange and round", (picture * field * [1, 0.5, 0.25]).astype(np.uint8)
+def _no_retinas() -> Iterator[tuple[str, Pixels]]:
+    rng = np.random.default_rng(2)
+    yield from strangers.everyday_pictures()
+    yield from strangers.outer_eyes(rng, 30)
     for level in (0, 30, 128, 255):
-        yield "blank frames", np.full((600, 800, 3), level, np.uint8)
-        yield "blank frames", (field * [level, level / 2, level / 4]).astype(np.uint8)
-        yield "noise", rng.normal(level, 50, (600, 600, 3)).clip(0, 255).astype(np.uint8)
-        yield "noise", (field * rng.normal([200, 100, 50], 5 + level / 8, field.shape).clip(0, 255)).astype(np.uint8)
-    for _ in range(8):
-        yield "drawn outer eyes", cv2.convertScaleAbs(drawn_outer_eye(rng, 512), alpha=255)
-    for sample in bench.samples("idrid")[:8] + bench.samples("drive")[:8] + bench.samples("deepdrid")[:8]:
+        shape = (strangers.SIDE, strangers.SIDE, 3)
+        yield "blank frames", np.full(shape, level, np.uint8)
+        yield "blank frames", strangers.in_a_round_field(np.full(shape, [level, level / 2, level / 4], np.uint8))
+        yield "noise", rng.normal(level, 50, shape).clip(0, 255).astype(np.uint8)
+        orange = rng.normal([200, 100, 50], 5 + level / 8, shape).clip(0, 255).astype(np.uint8)
+        yield "noise", strangers.in_a_round_field(orange)
+
+
+def _hidden_retinas(bench: Bench) -> Iterator[tuple[str, Pixels]]:
+    rng = np.random.default_rng(2)
+    for sample in bench.samples("idrid")[:8] + bench.samples("ridb")[:8] + bench.samples("deepdrid")[:8]:
+        view = sample.square(640)[0]
         for blur in (0.01, 0.02):
-            blurred = cv2.GaussianBlur(sample.pixels(), (0, 0), blur * sample.field.diameter)
-            yield f"retinas blurred by {blur:.0%} of the field", blurred
+            yield f"retinas blurred by {blur:.0%} of the field", cv2.GaussianBlur(view, (0, 0), blur * len(view))
+        artefacts.add_veil(rng, veiled := augment.as_float(view))
+        yield "retinas behind drawn blood or haze", cv2.convertScaleAbs(veiled, alpha=255) * (view > 0)
 
 
 def refusals(bench: Bench) -> None:
-    outcomes: dict[str, list[bool]] = {}
-    for group, pixels in _no_retinas(bench):
-        outcomes.setdefault(group, []).append(bench.analyse_pixels(pixels).openness is None)
-    for group, refused in outcomes.items():
-        print(f"No angle for {group}: {share(refused)}")
+    outcomes: dict[str, list[Result]] = {}
+    for group, pixels in chain(_no_retinas(), _hidden_retinas(bench)):
+        outcomes.setdefault(group, []).append(bench.analyse_pixels(pixels))
+    for group, results in outcomes.items():
+        attention = Counter(str(result.attention or "not analysed") for result in results)
+        print(f"No angle for {group}: {share(result.openness is None for result in results)}; {dict(attention)}")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,9 @@ from pipeline.papers.arcade import PublishedArcade
 from pipeline.photo import Photo
 from pipeline.results import Result
 from pipeline.retinopathy.evidence import working_view
-from pipeline.retinopathy.measure import Reading, add_attention, add_retinopathy
+from pipeline.retinopathy.measure import add_attention, add_retinopathy
+from pipeline.retinopathy.readability import read_macula
+from pipeline.retinopathy.reading import Reading
 from pipeline.scene import Scene
 from pipeline.terms import Kind, Method, Options, Status
 from pipeline.vessels import frame
@@ -109,10 +111,11 @@ class Analyser:
             i, reading = pair
             published = options.method is Method.REGION_GROWING and i in maps
             vessels = _vessels_in(reading, maps[i]) if published else None
-            result = add_retinopathy(results[i], reading, options, vessels)
+            macula = read_macula(reading.scene, reading.kind, maps.get(i))
+            result = add_retinopathy(results[i], reading, macula, options, vessels)
             if i in hazy and result.retinopathy and not result.retinopathy.suspected:
                 result = replace(result, retinopathy=None)  # haze can show disease, and cannot rule it out
-            return add_attention(result, reading.scene, maps.get(i))
+            return add_attention(result, macula)
 
         with stage("regions"):
             results |= zip(scenes, self._each(finish, zip(scenes, readings, strict=True)), strict=True)

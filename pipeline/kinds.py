@@ -47,7 +47,7 @@ def kind_or_refusal(scene: Scene, appearance: Appearance, view: Pixels) -> Kind 
     if coloured:
         return _coloured(scene, appearance, *lit.mean(axis=0)[::2])
     if np.ptp(np.percentile(lit.max(axis=1), [5, 95])) < _LEAST_RANGE:
-        return _hidden(stated) if stated else _no_retina()
+        return _hidden(stated or Kind.COLOUR) if stated or scene.field.is_round else _no_retina()
     return _grey(scene, appearance, view)
 
 
@@ -75,7 +75,8 @@ def _grey(scene: Scene, appearance: Appearance, view: Pixels) -> Kind | Result:
     if like_a_scan and novelty < scan_limit and _speckle(view) > _LEAST_SPECKLE:
         return Kind.OCTA
     if picture is Picture.OTHER or novelty >= (_UNUSUAL if stated or disc_found(scene) else _FAMILIAR):
-        return _hidden(stated) if stated and novelty < _FAR else _no_retina()
+        could_be_hidden = novelty < _FAR if stated else novelty < _USUAL and scene.field.is_round
+        return _hidden(stated or Kind.COLOUR) if could_be_hidden else _no_retina()
     if picture is not Picture.RETINA:
         dye = picture is Picture.ANGIOGRAM or appearance.nearest is Picture.ANGIOGRAM
         return Kind.FA if dye or stated is Kind.FA else Kind.OCTA

@@ -6,9 +6,7 @@ from pipeline.arrays import Pixels
 
 _LEAST_COLOUR = 0.06  # the spread between a pixel's channels, as a share of the brightest
 _PLACES = 64  # each way
-# How far the colours stray from shades of one, against their strength. Colour photos start at 0.03.
-_ONE_HUE = 0.01
-_ONE_GREEN_HUE = 0.07  # this allows for compression, which is safe because no retina is green
+_ONE_HUE = 0.07  # how far a tinted picture's colours stray from shades of one, against their strength
 
 
 def is_coloured(pixels: Pixels) -> bool:
@@ -16,6 +14,7 @@ def is_coloured(pixels: Pixels) -> bool:
     colours = pixels[::rows, ::columns].reshape(-1, 3).astype(float)
     if np.ptp(colours, axis=1).sum() <= _LEAST_COLOUR * colours.max(axis=1).sum():
         return False
-    red, green, _ = colours.mean(axis=0)
+    red, green, blue = colours.mean(axis=0)
     _, straying, strength = np.sqrt(np.linalg.eigvalsh(colours.T @ colours).clip(0))
-    return bool(straying > strength * (_ONE_GREEN_HUE if green > 1.2 * red else _ONE_HUE))
+    # Only green counts as a tint: a retina behind blood is shades of one red.
+    return not (green > 1.2 * red and green > 0.9 * blue and straying < _ONE_HUE * strength)

@@ -13,31 +13,13 @@ from torch.nn import functional as F
 
 from pipeline.arrays import Map, Mask, Pixels, Points, Values
 from pipeline.networks.segmenter import ANGIOGRAMS, LESION_BIAS
-from training import augment, counter_examples
+from pipeline.retinopathy.evidence import level_of
+from training import augment, counter_examples, drawn_angiograms
 from training.datasets import training_part
 from training.loop import command_line, train
 
 PATCH = 192
 SIDE = 512
-
-
-def draw_hyperfluorescence(rng: Generator, grey: Map) -> Mask:
-    """Adds microaneurysms and leaks, no brighter than dye in a vessel, and returns where they are."""
-    added = np.zeros_like(grey)
-    radii = [augment.log_uniform(rng, 1.1, 3.2) for _ in range(rng.integers(1, 25))]
-    radii += [augment.log_uniform(rng, 5, 22) for _ in range(rng.poisson(0.4))]
-    outlined = np.zeros(grey.shape, bool)
-    for radius in radii:
-        spot = augment.blob(
-            grey.shape, rng.uniform(0, PATCH, 2), radius * rng.uniform(0.85, 1.15, 2), rng.uniform(1, 1.6)
-        )
-        if radius > 4:
-            spot *= (1 + 0.25 * augment.clouds(rng, grey.shape, 24)).clip(0, 1.3)
-        added = np.maximum(added, spot * np.float32(rng.uniform(0.35 if radius < 4 else 0.7, 1.15)))
-        outlined |= spot > 0.35
-    dye = max(float(np.percentile(grey, 99)), 1.5 * float(np.median(grey)))
-    grey += added * (dye - grey).clip(0)
-    return outlined
 
 
 class Patches:
@@ -53,26 +35,36 @@ class Patches:
     def __call__(self, rng: Generator) -> tuple[Values, ...]:
         targets = np.zeros((3, PATCH, PATCH), np.float32)
         centre, scale = rng.uniform(0.15, 0.85, 2) * SIDE, augment.log_uniform(rng, 0.75, 1.35)
-        if (choice := rng.random()) < 0.42:
+        if (choice := rng.random()) < 0.13:
+            grey, targets[0] = drawn_angiograms.drawn_scan(rng, PATCH, 288)
+            view, inside, known = np.dstack([np.uint8(255 * grey)] * 3), np.ones(grey.shape, bool), [1, 0, 0]
+        elif choice < 0.3:
             view, labels = self.scans[rng.integers(len(self.scans))]
             scale = rng.triangular(0.3, 0.75, 1.0)  # down to the zone's size on a 6 mm scan
             grey, inside, targets[0] = self.cut(rng, view, labels, rng.normal(192, 22 / scale, 2), scale)
             known = [1, 0, 0]
-        elif choice < 0.72:
+        elif choice < 0.68:
             view, labels = self.occluded[rng.integers(len(self.occluded))]
             if rng.random() < 0.4:
                 centre = rng.choice(np.argwhere(labels[..., 0] > 127))[::-1] + rng.normal(0, 30, 2)
             grey, inside, targets[1] = self.cut(rng, view, labels, centre, scale)
+            if rng.random() < 0.5:
+                drawn_angiograms.vary_nonperfusion(rng, grey, targets[1])
             known = [0, 1, 0]
         else:
-            views = self.healthy if choice < 0.9 else self.photos
+            views = self.healthy if choice < 0.95 else self.photos
             view = views[rng.integers(len(views))]
             grey, inside, _ = self.cut(rng, view, view, centre, scale)
             if views is self.photos:
                 grey = counter_examples.as_angiogram(rng, np.dstack([grey] * 3))[..., 0].copy()
-            if rng.random() < 0.75:
-                targets[2] = draw_hyperfluorescence(rng, grey) & inside
+            elif rng.random() < 0.45:
+                targets[1] = drawn_angiograms.draw_nonperfusion(rng, grey) * inside
+            if rng.random() < 0.6:
+                targets[2] = drawn_angiograms.draw_hyperfluorescence(rng, grey) & inside
             known = [0, 1, 1]
+        usual = float(np.median(grey) if choice >= 0.95 else np.median(view[..., 1][view[..., 0] > 0]) / 255)
+        shading = np.exp(0.2 * rng.random() * augment.clouds(rng, grey.shape, 3) + rng.normal(0, 0.15))
+        level = level_of(grey * shading, usual) * inside
         # Film-like cameras compress the bright end, scanning lasers do not.
         grey = grey.clip(1e-3, 1) ** np.float32(augment.log_uniform(rng, 0.4, 1.3))
         grey += rng.standard_normal(grey.shape, np.float32) * np.float32(0.03 * rng.random() ** 2)
@@ -80,7 +72,7 @@ class Patches:
         if rng.random() < 0.05:
             augment.add_text(rng, image)
         view = augment.another_camera(rng, image, inside, 0.4)
-        return np.dstack([view[..., 1]] * 3), targets, np.array(known, np.float32)
+        return np.dstack([view[..., 1], view[..., 1], level]), targets, np.array(known, np.float32)
 
     @staticmethod
     def cut(rng: Generator, view: Pixels, labels: Pixels, centre: Points, scale: float) -> tuple[Map, Mask, Map]:

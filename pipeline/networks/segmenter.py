@@ -25,7 +25,7 @@ class Design:
 VESSELS = Design("vessels", maps=3, stride=2, cell=16, even_contrast=True, context_levels=1)
 LANDMARKS = Design("landmarks", maps=4, stride=4, cell=16, even_contrast=True, context_levels=2, classes=6)
 LESIONS = Design("lesions", maps=4, stride=2, cell=32, even_contrast=False, context_levels=1)
-ANGIOGRAMS = Design("angiograms", maps=3, stride=2, cell=32, even_contrast=True, context_levels=1)
+ANGIOGRAMS = Design("angiograms", maps=3, stride=2, cell=32, even_contrast=True, context_levels=1, keeps_level=True)
 
 
 def _local_mean(values: Tensor, coverage: Tensor, cell: int) -> Tensor:

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from pipeline import geometry
+from pipeline.arcade.gradability import check_landmarks
 from pipeline.arrays import Affine, Map, Mask, Pixels, Values
 from pipeline.networks.segmenter import LESION_BIAS, SIDE_MULTIPLE
 from pipeline.retinopathy.growth import grow_regions
@@ -14,6 +15,10 @@ from pipeline.scene import Scene
 from pipeline.terms import GrowthRule, Kind, Region
 
 LARGEST_FIELD = 1024  # px
+_LARGEST_WIDE_FIELD = 1408
+_LEAST_D = 240
+_DOUBTFUL = (-4.5, 1)  # logits
+_CONFLUENCE = 6  # logits, added where all around is doubtful
 CHANNELS = {
     Kind.COLOUR: {Region.MICROANEURYSM: 0, Region.HAEMORRHAGE: 1, Region.HARD_EXUDATE: 2, Region.SOFT_EXUDATE: 3},
     Kind.FA: {Region.NONPERFUSION: 1, Region.HYPERFLUORESCENCE: 2},
@@ -30,33 +35,57 @@ class Growth:
 
 
 GROWTH = {
-    Region.MICROANEURYSM: Growth(3, -0.5),
-    Region.HAEMORRHAGE: Growth(2.5, -0.5),
-    Region.HARD_EXUDATE: Growth(2.5, -0.5),
-    Region.SOFT_EXUDATE: Growth(2, -0.5),
-    Region.NONPERFUSION: Growth(2, -0.5),
+    Region.MICROANEURYSM: Growth(2, -0.5),
+    Region.HAEMORRHAGE: Growth(1.5, -0.5),
+    Region.HARD_EXUDATE: Growth(1.5, -0.5),
+    Region.SOFT_EXUDATE: Growth(1.5, -1),
+    Region.NONPERFUSION: Growth(2, 0.3),
     Region.HYPERFLUORESCENCE: Growth(1.5, 0),
     Region.FAZ: Growth(2, 0),
 }
 
 
+def _colour_diameter(scene: Scene) -> float:
+    """A wide field is read larger, so that its lesions are of the usual size."""
+    diameter = float(np.clip(1.2 * scene.field.diameter, 640, LARGEST_FIELD))
+    if check_landmarks(scene):
+        return diameter
+    enlargement = min(_LEAST_D / scene.landmarks.distance, 1.4)
+    return max(diameter, min(enlargement * scene.field.diameter, _LARGEST_WIDE_FIELD))
+
+
 def working_view(scene: Scene, kind: Kind) -> tuple[Pixels, Affine]:
     """The field at the size that this kind's network reads, and the map onto it from the photo's pixels."""
     field = scene.field
-    for_colour = float(np.clip(1.2 * field.diameter, 640, LARGEST_FIELD))
-    diameter = {Kind.COLOUR: for_colour, Kind.FA: 512, Kind.OCTA: 288}[kind]
+    diameter = _colour_diameter(scene) if kind is Kind.COLOUR else {Kind.FA: 512, Kind.OCTA: 288}[kind]
     scale = diameter / field.diameter
     low, high = field.outline.min(axis=0), field.outline.max(axis=0)
     width, height = (np.ceil((high - low) * scale * 0.99 / SIDE_MULTIPLE).astype(int) * SIDE_MULTIPLE).tolist()
     to_view = geometry.similarity((low + high) / 2, np.array([width - 1, height - 1]) / 2, scale)
     view = scene.view(to_view, (width, height))
     if kind is not Kind.COLOUR:
-        view = cv2.cvtColor(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+        grey = cv2.cvtColor(view, cv2.COLOR_RGB2GRAY)
+        level = level_of(grey / np.float32(255), float(np.median(grey[grey > 0])) / 255)
+        view = np.dstack([grey, grey, level * (grey > 0)])
     return view, to_view
+
+
+def level_of(grey: Map, usual: float) -> Pixels:
+    """Brightness against the whole picture's, about 128. Local contrast alone cannot show that a wide area is dark."""
+    level = np.log((cv2.GaussianBlur(grey.clip(0), (0, 0), 1.5) + 0.04) / (usual + 0.04))
+    return np.asarray((128 + 64 * level).clip(1, 255), np.uint8)
 
 
 def read_evidence(logits: Values, kind: Kind) -> dict[Region, Map]:
     return {region: logits[channel] - np.float32(LESION_BIAS) for region, channel in CHANNELS[kind].items()}
+
+
+def with_confluence(evidence: Map, inside: Mask) -> Map:
+    """Non-perfusion that is doubtful over a wide area is likely: a wide area has no edge in the network's sight."""
+    doubtful = (evidence > _DOUBTFUL[0]) & (evidence < _DOUBTFUL[1]) & inside
+    shares = np.dstack([doubtful, inside]).astype(np.float32)
+    shares = cv2.GaussianBlur(cv2.resize(shares, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA), (0, 0), 5)
+    return np.asarray(evidence + _CONFLUENCE * cv2.resize(shares[..., 0] / (shares[..., 1] + 1e-3), inside.shape[::-1]))
 
 
 def grow_on_evidence(evidence: Mapping[Region, Map], allowed: Mask) -> dict[Region, Mask]:

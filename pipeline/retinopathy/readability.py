@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.arcade import gradability
 from pipeline.scene import Scene
+from pipeline.terms import Kind
 from pipeline.vessels import frame
 from pipeline.vessels.frame import VesselMaps
 
@@ -16,14 +17,15 @@ _FROM_FOVEA = np.hypot(_COLUMNS - frame.FOVEA[0], _ROWS - frame.FOVEA[1]) / fram
 _MACULA = _FROM_FOVEA < 0.4  # a disc diameter
 _ABOUT_IT = (_FROM_FOVEA > 0.1) & (_FROM_FOVEA < 0.6)  # the fovea itself has no vessels
 
-LEAST_DISTANCE_PX = 130  # from disc to fovea: a pixel is then 35 µm, and a microaneurysm two or three of them
+_SMALL_FIELD_PX = 750
+_LEAST_DISTANCE_PX = 130  # from disc to fovea: a pixel is then 35 µm, and a microaneurysm two or three of them
 _LEAST_COVER = 0.95
-_LEAST_LIGHT = 0.62
-_LEAST_MACULAR_VESSELS = 0.018
-_LEAST_VESSELS = 0.05
+_LEAST_LIGHT = 0.58
+_LEAST_MACULAR_VESSELS = 0.015
+_LEAST_VESSELS = 0.045
 _LEAST_CONTRAST = 0.075
 _GOOD_VESSELS, _GOOD_CONTRAST = 0.12, 0.16
-NO_MACULA = "The macula is not in the picture, or cannot be placed."
+_NO_MACULA = "The macula is not in the picture, or cannot be placed."
 
 
 @dataclass(frozen=True)
@@ -57,14 +59,28 @@ class Readability:
         return float(min(1, self.vessels / _GOOD_VESSELS) * min(1, self.contrast / _GOOD_CONTRAST) ** 0.5 * self.lit)
 
 
-def check_macula(scene: Scene, readability: Readability) -> str | None:
-    """Why disease cannot be ruled out on this colour photo, or None."""
+@dataclass(frozen=True)
+class Macula:
+    unreadable: str | None = None  # why disease cannot be ruled out
+    small: bool = False  # readable, but early lesions are a pixel or two wide
+    quality: float | None = None  # of the whole colour photo
+
+
+def read_macula(scene: Scene, kind: Kind, maps: VesselMaps | None) -> Macula:
+    """`maps` are a colour photo's."""
+    if maps is None:
+        return Macula(_NO_MACULA if kind is Kind.FA and not gradability.fovea_found(scene) else None)
+    readability = Readability.of(maps)
+    return Macula(_check(scene, readability), scene.field.diameter < _SMALL_FIELD_PX, readability.quality)
+
+
+def _check(scene: Scene, readability: Readability) -> str | None:
     if readability.vessels < _LEAST_VESSELS or readability.contrast < _LEAST_CONTRAST:
         return "The photo is too blurred, dark or hazy to rule out disease."
-    if gradability.disc_found(scene) and scene.landmarks.distance < LEAST_DISTANCE_PX:
+    if gradability.disc_found(scene) and scene.landmarks.distance < _LEAST_DISTANCE_PX:
         return "The retina covers too few pixels to show small lesions. Send the photo at the camera's own size."
     if gradability.check_landmarks(scene) or readability.cover < _LEAST_COVER:
-        return NO_MACULA
+        return _NO_MACULA
     if readability.light < _LEAST_LIGHT:
         return "A shadow lies over the macula."
     if readability.macular_vessels < _LEAST_MACULAR_VESSELS:

@@ -229,9 +229,9 @@ def test_a_paper_as_published_gives_its_own_curve(analyse, plain, method):
     assert result.openness.angle_deg == pytest.approx(plain.openness.angle_deg, abs=30)
 
 
-def test_region_growing_as_published_gives_no_score(analyse):
+def test_region_growing_as_published_draws_and_leaves_the_score(analyse, plain):
     found = analyse(RETINA, Method.REGION_GROWING).retinopathy
-    assert set(found.regions) == {Region.HARD_EXUDATE} and found.score is None
+    assert set(found.regions) == {Region.HARD_EXUDATE} and found.score == plain.retinopathy.score
 
 
 @pytest.mark.parametrize("design", [LANDMARKS, VESSELS, LESIONS, ANGIOGRAMS], ids=lambda design: design.name)

@@ -9,6 +9,7 @@ import pytest
 from pipeline.results import Retinopathy
 from pipeline.retinopathy.attention import attend, grade_of
 from pipeline.retinopathy.eye import Finding, PhotoFinding, judge_eye
+from pipeline.retinopathy.grading import score_of
 from pipeline.terms import Attention, Kind
 from tests.support.results import measured_result
 
@@ -31,7 +32,7 @@ def photo(score, unreadable=None, spots=(), disc=(300, 500), **changes):
 @pytest.mark.parametrize(
     ("found", "unreadable", "attention", "words"),
     [
-        (result(0.1), None, "none", "No sign"),
+        (result(0.1), None, "none", "do not add up"),
         (result(0.1), "Too dark.", "retake", "Too dark."),
         (result(0.6), None, "review", "moderate retinopathy: 1 haemorrhage, 2 hard exudates, 3 microaneurysms."),
         (result(0.6), "Too dark.", "review", "moderate"),
@@ -87,3 +88,13 @@ def test_other_spots_are_believed(other):
 
 def test_dust_never_overrules_an_urgent_photo():
     assert judge_eye([photo(0.8, spots=SPOTS), photo(0.8, spots=SPOTS, disc=(360, 500))]).attention == "urgent"
+
+
+def test_a_small_photo_is_raised_on_less():
+    assert [attend(result(0.3), None, small)[0] for small in (False, True)] == ["none", "review"]
+
+
+def test_the_score_rises_with_each_belief():
+    for logits in np.random.default_rng(0).normal(0, 3, (200, 3)):
+        assert all(score_of(logits + step) >= score_of(logits) for step in np.eye(3))
+        assert (score_of(logits) >= 0.5) == (logits[0] >= 0)

@@ -36,11 +36,16 @@ class Table:
 
 def _notes(line: dict[str, Any], regions: dict[Any, Any]) -> list[str]:
     raised = line["attention"] not in (None, Attention.NONE)
+    counted = line["retinopathy"] and line["retinopathy"]["suspected"]  # by the reason for attention
     notes = [
         raised and line["attention_reason"] != line["reason"] and line["attention_reason"],
         line["reason"],
         line["frame"] and f"Frame {line['frame']}.",
         line["openness"] and line["fovea_estimated"] and "Fovea estimated.",
-        *(f"{REGION_NAMES[region]}: {found['count']}." for region, found in regions.items() if found["count"]),
+        *(
+            f"{REGION_NAMES[region]}: {found['count']}."
+            for region, found in regions.items()
+            if found["count"] and not counted
+        ),
     ]
     return [note for note in notes if note]
