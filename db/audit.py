@@ -23,3 +23,8 @@ def record_shown(session: Session, actor: str, what: str, patient_ids: Iterable[
     """A list, a search or an export: one entry for each patient in it. `what` is never what was typed."""
     entry = {"actor": actor, "action": Action.QUERY, "detail": what}
     session.connection().execute(_ADD, [entry | {"patient_id": each} for each in dict.fromkeys(patient_ids) or [None]])
+
+
+def person(actor: str) -> str:
+    """Without the address that the web port adds."""
+    return actor.rpartition("@")[0] or actor

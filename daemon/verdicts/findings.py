@@ -6,6 +6,7 @@ from datetime import datetime
 
 from daemon.measures import GRADE_NAMES
 from daemon.verdicts.photos import FiledPhoto, Photos, day_of, decided
+from db import audit
 from db.models import Decision
 from db.terms import Act, Concern
 from db.worklist import PROMPTS, level_of
@@ -95,8 +96,7 @@ def _sentence(decision: Decision) -> str | None:
 
 
 def name_of(decision: Decision) -> str:
-    """Without the address that the audit adds."""
-    return decision.actor.rpartition("@")[0] or decision.actor
+    return audit.person(decision.actor)
 
 
 def standing(visits: Sequence[tuple[Photos, Finding | None]]) -> Finding | None:

@@ -42,7 +42,7 @@ class Access:
     def named_by_proxy(self, name: str) -> Caller | None:
         with self._database.read() as session:
             user = users.named(session, name)
-            return user and Caller(user.name, user.role, by_proxy=True)
+            return Caller(user.name, user.role, by_proxy=True) if user else None
 
     def open_session(self, token: str) -> str:
         """The cookie's value."""
@@ -64,7 +64,7 @@ class Access:
             return None if has_users(self._database) else SHARED
         with self._database.read() as session:
             user = users.with_token(session, token_sha256)
-            return user and Caller(user.name, user.role)
+            return Caller(user.name, user.role) if user else None
 
 
 def has_users(database: Database) -> bool:

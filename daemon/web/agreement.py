@@ -11,7 +11,7 @@ from daemon.web.backend import WithBackend
 from daemon.web.rendering import page
 from daemon.web.wording import CONCERN_NAMES
 
-FINDING_NAMES = {**CONCERN_NAMES, "grade": "Grade, where one was set", "trace": "Trace, where one was corrected"}
+FINDING_NAMES = [*CONCERN_NAMES.items(), ("grade", "Grade, where set"), ("trace", "Trace, where corrected")]
 MONTHS_SHOWN = 12
 
 router = APIRouter()
@@ -38,7 +38,7 @@ def agreement(backend: WithBackend) -> list[Overruling]:
 @router.get("/agreement", include_in_schema=False)
 def agreement_page(backend: WithBackend, request: Request) -> Response:
     rows = agreement(backend)
-    findings = {name: [row for row in rows if row.finding == key] for key, name in FINDING_NAMES.items()}
+    findings = {name: [row for row in rows if row.finding == key] for key, name in FINDING_NAMES}
     of_items = [row for row in rows if row.finding in CONCERN_NAMES]
     months = [(month, list(each)) for month, each in groupby(of_items, lambda row: row.month)][:MONTHS_SHOWN]
     return page(request, "agreement.html", findings=[each for each in findings.items() if each[1]], months=months)

@@ -11,7 +11,8 @@ from daemon.exceptions import Problem
 from daemon.review import filing, findings, trace
 from daemon.web.choice import BlankIsNone
 from daemon.web.rendering import LONGEST_NOTE
-from db.models import Image
+from db.history import pictures
+from db.models import Image, Patient
 from pipeline.terms import Vein
 
 MOST_CLICKS = 100
@@ -91,6 +92,9 @@ class Refiling(Correction):
     patient_id: Identifier = Field(None, description="A DICOM Patient ID. One that is not here gets a new record.")
     issuer: Identifier = None
 
+    def patient(self, session: Session, image: Image) -> Patient | None:
+        return filing.patient_for(session, image, self.patient_id, self.issuer) if self.patient_id else None
+
 
 class Move(Refiling):
     """Files the photo under another patient, eye or date."""
@@ -99,12 +103,12 @@ class Move(Refiling):
     date: Annotated[datetime.date | None, BlankIsNone] = None
 
     def apply(self, session: Session, image: Image, actor: str) -> None:
-        patient = filing.patient_for(session, image, self.patient_id, self.issuer) if self.patient_id else None
-        # A form sends what it showed, too.
-        patient = None if patient is image.patient else patient
-        side, day = (
-            None if new == old else new for new, old in ((self.eye, image.stated_side), (self.date, image.acquired_on))
-        )
+        # A form also sends what it showed, which is no correction.
+        own, shown = image.patient, pictures.picture(session, image.id)
+        is_own = own is not None and (self.patient_id, self.issuer or "") == (own.identifier, own.issuer)
+        patient = None if is_own else self.patient(session, image)
+        side = None if shown and self.eye == shown.side else self.eye
+        day = None if self.date == image.acquired_on else self.date
         filing.move(session, image, actor, patient, side, day, self.note)
 
 
@@ -116,8 +120,7 @@ class Identity(Refiling):
     def apply(self, session: Session, image: Image, actor: str) -> None:
         if (self.answer == "other") != bool(self.patient_id):
             raise Problem("Give a patient ID if the photo is someone else's, and only then")
-        patient = filing.patient_for(session, image, self.patient_id, self.issuer) if self.patient_id else None
-        if (patient := patient or image.claimed_patient) is None:
+        if (patient := self.patient(session, image) or image.claimed_patient) is None:
             raise Problem("This image's identity is not in doubt")
         filing.settle(session, image, patient, actor, self.note, adopt=self.answer == "adopt")
 

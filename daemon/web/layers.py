@@ -80,7 +80,7 @@ def _angle(disc: Points, fovea: Points, superior: Points, inferior: Points) -> A
     axis = complex(*(fovea - disc))
     start, end = (np.angle(complex(*(crossing - disc)) / axis) for crossing in (superior, inferior))
     # On a picture that was resized without its aspect, the circle is an ellipse.
-    radii = [np.linalg.norm(superior - disc), ANGLE_RADIUS * abs(axis), np.linalg.norm(inferior - disc)]
+    radii = np.linalg.norm([superior - disc, ANGLE_RADIUS * (fovea - disc), inferior - disc], axis=1)
     steps = np.linspace(-1, 1, 48)
     turns = np.interp(steps, [-1, 0, 1], [start, 0, end])
     arc = np.interp(steps, [-1, 0, 1], radii) * axis / abs(axis) * np.exp(1j * turns)

@@ -19,6 +19,7 @@ from daemon.runtime.logs import describe
 from daemon.trends import words
 from daemon.web import wording
 from daemon.web.fhir import resources as fhir
+from db import audit
 from db.errors import DatabaseError
 from db.names import readable
 
@@ -75,7 +76,7 @@ _templates.filters |= {
     "name": lambda name: readable(name) or "No name",
     "number": "{:,}".format,
     "percent": words.percent,
-    "person": wording.person,
+    "person": audit.person,
     "signed": lambda degrees: words.signed(degrees).replace("-", "−"),
     "waited": wording.waited,
 }

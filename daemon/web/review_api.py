@@ -66,13 +66,13 @@ def image(backend: WithBackend, request: Request, id: RowId) -> ImageState:
             id=id,
             version=pictures.version(session, shown),
             sop_instance_uid=found.sop_instance_uid,
-            patient=found.patient and listings.person(found.patient),
+            patient=listings.person(found.patient) if found.patient else None,
             eye=shown.side,
             date=found.acquired_on,
             withdrawn=found.withdrawn,
             identity_doubt=found.identity_doubt,
-            result=result and to_json(to_analysis(result).result),
-            machine_result=machine and to_json(to_analysis(machine).result),
+            result=to_json(to_analysis(result).result) if result else None,
+            machine_result=to_json(to_analysis(machine).result) if machine else None,
             items=[item.id for item in worklist.about(session, found, shown.side)],
             decisions=[
                 DecisionEntry(*(getattr(each, name) for name in DecisionEntry.__dataclass_fields__))
@@ -98,7 +98,7 @@ def clear(
     backend: WithBackend, request: Request, id: RowId, verdict: Literal["confirm", "dismiss"], body: Note | None = None
 ) -> ImageState:
     """Takes an item off the worklist. If someone else has, or its finding has changed, the answer is 409."""
-    decision = reviewing.clear(backend, request, id, verdict == "confirm", body and body.note)
+    decision = reviewing.clear(backend, request, id, verdict == "confirm", body.note if body else None)
     return image(backend, request, decision.image_id)
 
 

@@ -13,6 +13,7 @@ from daemon.verdicts.refresh import refresh_outdated
 from daemon.web import wording
 from daemon.web.backend import Backend, picture_or_404
 from daemon.web.corrections import Correction, Trace
+from db import audit
 from db.history import pictures
 from db.models import Decision, Image
 from pipeline.arrays import Points
@@ -72,5 +73,5 @@ def _who_came_first(last: Decision | None) -> str:
     if last is None:
         return "This visit has changed since it was shown."
     if last.undone_by:
-        return f"{wording.person(last.undone_by)} has undone a decision on this visit since it was shown."
-    return f"{wording.person(last.actor)} has acted on this visit since it was shown: {wording.decision(last)}"
+        return f"{audit.person(last.undone_by)} has undone a decision on this visit since it was shown."
+    return f"{audit.person(last.actor)} has acted on this visit since it was shown: {wording.decision(last)}"

@@ -66,9 +66,9 @@ def _findings(session: Session, shown: ListedImage) -> dict[str, Any]:
         return dict.fromkeys(("result", "machine", "layers", "reference", "paired"))
     result = to_analysis(shown.result).result
     own = trace.machine_result(session, shown.image.id) if shown.result.corrected else None
-    machine = own and to_analysis(own).result
+    machine = to_analysis(own).result if own else None
     reference, comparison = pictures.against_baseline(session, shown.result) or (None, None)
-    paired = comparison and PairedChange.from_json(comparison.paired)
+    paired = PairedChange.from_json(comparison.paired) if comparison else None
     drawn = layers(result, machine, paired) if shown.has_preview and result.size else None
     return {"result": result, "machine": machine, "layers": drawn, "reference": reference, "paired": paired}
 

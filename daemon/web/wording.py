@@ -49,11 +49,6 @@ def with_named_months(sentence: str) -> str:
     return re.sub(r"\d{4}-\d\d-\d\d", lambda found: f"{date.fromisoformat(found[0]):%-d %b %Y}", sentence)
 
 
-def person(actor: str) -> str:
-    """Without the address that the audit adds."""
-    return actor.rpartition("@")[0] or actor
-
-
 def waited(since: datetime) -> str:
     seconds = max(0, int((now() - since).total_seconds()))
     units = ((86400, "days"), (3600, "h"), (60, "min"))

@@ -54,7 +54,7 @@ def _same_visit(shown: ListedImage) -> ColumnElement[bool]:
     image = shown.image
     if image.patient_id is None or image.study_id is None or shown.side is None:
         return Image.id == image.id
-    return and_(Image.patient_id == image.patient_id, Image.study_id == image.study_id, shown.side == FILED_SIDE)
+    return and_(Image.patient_id == image.patient_id, Image.study_id == image.study_id, FILED_SIDE.in_([shown.side]))
 
 
 def of_the_same_visit(session: Session, shown: ListedImage) -> list[ListedImage]:

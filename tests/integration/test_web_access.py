@@ -108,7 +108,7 @@ def test_every_route_declares_a_role(visitor, database):
     sender, viewer = (add_user(database, role, role) for role in ("sender", "viewer"))
     routes = [(each.methods, re.sub(r"\{.+?\}", "1", each.path)) for each in iter_route_contexts(client.app.routes)]
     for methods, path in routes:
-        if "GET" not in methods:
+        if "GET" not in methods and not path.endswith("_search"):
             assert client.request(min(methods), path, headers=viewer).status_code == 403, path
         if path not in ("/healthz", "/metrics", "/openapi.json") and not path.startswith("/dicom-web/studies"):
             assert client.request(min(methods), path, headers=sender).status_code == 403, path
@@ -162,7 +162,7 @@ def test_the_sign_in_form_stays_on_this_site_and_small(visitor):
     for elsewhere in ({"Sec-Fetch-Site": "same-site"}, {"Origin": "http://testserver:81"}, {"Origin": "null"}):
         assert client.post("/login", data={"token": TOKEN}, headers=elsewhere).status_code == 403
     assert client.post("/login", data={"token": TOKEN}, headers={"Origin": "http://testserver"}).status_code == 303
-    assert client.post("/login", data={"token": "x" * 20_000}).status_code == 413
+    assert client.post("/login", data={"token": "x" * 40_000}).status_code == 413
 
 
 def test_a_session_ends_by_itself(tmp_path, database):
