@@ -18,8 +18,13 @@ from db.terms import Act
 @dataclass(frozen=True)
 class Extent:
     images: Sequence[Image]
-    records: Sequence[Patient] = ()
+    own_records: Sequence[Patient] = ()
+    mistyped: Sequence[Patient] = ()  # they bear this person's name, and an ID that may be someone else's
     outliving: Sequence[Image] = ()  # other patients' images that bear, or bore, one of those IDs
+
+    @property
+    def records(self) -> list[Patient]:
+        return [*self.own_records, *self.mistyped]
 
     @property
     def record_ids(self) -> set[int]:
@@ -41,7 +46,7 @@ def extent(session: Session, patient: Patient, unfiled: Collection[int]) -> Exte
     images = _with_earlier_files(session, session.scalars(select(Image).where(theirs)).all())
     touched = or_(bears_id, Image.id.in_({image.replaced_by_id for image in images}))
     outliving = [image for image in session.scalars(select(Image).where(touched)) if image not in images]
-    return Extent(images, [*records, *_mistyped(session, records, images)], outliving)
+    return Extent(images, records, _mistyped(session, records, images), outliving)
 
 
 def extent_of_image(session: Session, image: Image) -> Extent:
@@ -76,7 +81,7 @@ def erase(session: Session, extent: Extent, actor: str) -> Gone:
 
     session.flush()
     session.execute(delete(Image).where(Image.id.in_(image_ids)))
-    for record in extent.records:
+    for record in extent.own_records:
         session.execute(delete(Fetch).where(Fetch.identifier == record.identifier))
     session.execute(delete(Patient).where(Patient.id.in_(record_ids)))
     _delete_empty(session, studies)
@@ -125,7 +130,7 @@ def _take_over(session: Session, image: Image, record_ids: Collection[int]) -> N
 
 def _remember(session: Session, extent: Extent, output_uids: Sequence[str]) -> None:
     going = {image.id for image in extent.images}
-    digests = [erasures.of_patient(record.identifier, record.issuer) for record in extent.records]
+    digests = [erasures.of_patient(record.identifier, record.issuer) for record in extent.own_records]
     digests += map(erasures.of_output, output_uids)
     for image in extent.images:
         if image.replaced_by_id and image.replaced_by_id not in going:

@@ -97,6 +97,7 @@ def test_the_name_goes_from_a_record_that_a_mistyped_id_gave_it_to(archive):
         archive.push(changed(dataset, PatientID=wrong_id), dataset)
         archive.erase(details["PatientID"])
     assert archive.holds(*SECRETS) == [] and archive.rows(select(Patient.name)) == [("Second^Bob",)]
+    assert archive.push(photo(PatientID="TYPO"), origin=Origin.FETCHED).is_new  # whoever really has that ID
 
 
 @on_sqlite
