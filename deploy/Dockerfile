@@ -11,7 +11,9 @@ RUN /opt/fundusd/bin/pip install --no-cache-dir '.[postgres,cluster]'
 
 FROM python:3.11-slim-bookworm
 # pg_dump and pg_restore, for `fundusd backup`: version 15, as in compose.yaml. A newer server needs a newer client.
-RUN apt-get update && apt-get install -y --no-install-recommends postgresql-client && rm -rf /var/lib/apt/lists/*
+# The fonts print names of any script in the PDF.
+RUN apt-get update && apt-get install -y --no-install-recommends postgresql-client fonts-noto-core fonts-noto-cjk \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --system --uid 999 --user-group fundusd && install -d -o fundusd -g fundusd -m 0700 /var/lib/fundusd /backup
 COPY --from=build /opt/fundusd /opt/fundusd
 ENV PATH=/opt/fundusd/bin:$PATH FUNDUSD_DATA_DIR=/var/lib/fundusd HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba

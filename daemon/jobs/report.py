@@ -55,7 +55,7 @@ class ReportDispatcher(Dispatcher[int]):
 
     def _draft(self, session: Session, report: models.Report) -> Draft:
         kinds = [ReportKind(kind) for kind in self.context.settings.outputs]
-        photo = report.result and report.result.image_id
+        photo = report.result.image_id if report.result else None
         parts = read_parts(session, self.context.store, report.study_id, photo)
         due = [order for part in parts for order in orders(part, kinds, report.queued_at, first_pictures=bool(photo))]
         stem = f"{hashlib.sha256(report.study.uid.encode()).hexdigest()}-{report.id}"

@@ -98,7 +98,7 @@ def _encapsulated_pdf(report: StudyReport, version: Version, zone: tzinfo) -> Da
 
 def _overlay(report: StudyReport, version: Version) -> Dataset:
     """A Secondary Capture. All of a study's share one series, in which a photo's versions stand together."""
-    [subject] = [*report.photos, *report.removed]
+    subject = (report.photos or report.removed)[0]
     news = [sentence] if (sentence := wording.replaces(version, "overlay of this photo") or version.reason) else []
     image = new_instance(
         ReportKind.OVERLAY,

@@ -57,7 +57,7 @@ def _panel(analysis: Analysis, photo: ReportedPhoto | None, news: Iterable[str])
     panel.text(wording.photo_name(photo) if photo else wording.side(result.eye), 26, bold=True)
     kind = measures.KIND_NAMES[result.kind] if result.kind else "Picture"
     panel.text(f"{kind}, frame {analysis.frame}" if analysis.frame else kind, colour=MUTED)
-    for sentence in filter(None, [*news, photo and wording.exclusion(photo)]):
+    for sentence in filter(None, [*news, wording.exclusion(photo) if photo else None]):
         panel.text(sentence, 16, ALERT, bold=True)
     if result.attention:
         panel.banner(wording.attention(result), _BANNERS[result.attention])

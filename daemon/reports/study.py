@@ -16,7 +16,7 @@ from daemon.reports import wording
 from daemon.reports.addressees import addressee_of, former_addressee, load_header, named_patient
 from daemon.reports.objects import EyeReport, Reference, Removal, RemovedPhoto, ReportedPhoto, StudyReport, derived_uid
 from daemon.runtime.store import Store
-from daemon.trends.trend import read_trend
+from daemon.trends.trend import TrendVisit, read_trend
 from db import decisions
 from db.models import CURRENT_RESULT, EyeHistory, Image, Output, StoredResult, Study, VisitPhoto
 from db.queues import reports
@@ -68,7 +68,7 @@ def read_parts(session: Session, store: Store, study_id: int, only_image: int | 
         if members:
             addressee, in_header = addressee_of(members[0])
             patient = named_patient(members[0])
-            patient_id, filed_under = patient and patient.id, members[0].patient_id
+            patient_id, filed_under = patient.id if patient else None, members[0].patient_id
         else:
             addressee, in_header = former_addressee(session, outputs[-1]), False
             patient_id, filed_under = outputs[-1].patient_id, None
@@ -146,7 +146,7 @@ def _photo(session: Session, store: Store, result: StoredResult, number: int) ->
         side,
         image.acquired_on,
         image.wants_report,
-        misfiled=role and role.misfiled,
+        misfiled=role.misfiled if role else None,
         unfiled=image.identity_doubt or missing,
         raised=bool(role and role.raised),
         unrecognised=_is_unrecognised(store, result),
@@ -162,7 +162,7 @@ def _eyes(session: Session, study: Study, member: Image) -> list[EyeReport]:
     outdated = select(EyeHistory.side).where(EyeHistory.patient_id == member.patient_id, EyeHistory.outdated)
     eyes = []
     for side in sorted(set(trends) - set(session.scalars(outdated)), key=lambda side: side != Eye.RIGHT):
-        earlier = []
+        earlier: list[TrendVisit] = []
         for visit in trends[side].visits:
             if visit.change is Change.BASELINE:
                 earlier = []
