@@ -30,7 +30,7 @@ def squeeze(pixels: Pixels, found: Result) -> tuple[Pixels, float]:
     """Draws the temporal half towards the axis by about `NARROWING_DEG`, and gives the traced angle's change."""
     assert found.arcade and found.openness and found.disc is not None and found.fovea is not None
     arcade, disc, fovea, angle = found.arcade, found.disc, found.fovea, found.openness.angle_deg
-    to_unit, grid = about_disc(disc, fovea), np.dstack(np.indices(pixels.shape[:2])[::-1])
+    to_unit, grid = about_disc(disc, fovea), np.moveaxis(np.indices(pixels.shape[:2])[::-1], 0, 2)
     x, y = np.moveaxis(geometry.apply(to_unit, grid), 2, 0)
     lit = cv2.medianBlur((pixels.max(axis=2) > 20).astype(np.uint8), 9)
     from_rim = cv2.distanceTransform(lit, cv2.DIST_L2, 3) * geometry.scale_of(to_unit)  # the camera's border stays

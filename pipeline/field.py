@@ -36,8 +36,8 @@ class Field:
 
     def part(self, centre: Points, diameter: float) -> "Field":
         """What a narrower camera would have shown of it."""
-        outlines = (cv2.convexHull(each.astype(np.float32)) for each in (_ring(centre, diameter), self.outline))
-        area, shared = cv2.intersectConvexConvex(*outlines)
+        narrow, whole = (cv2.convexHull(each.astype(np.float32)) for each in (_ring(centre, diameter), self.outline))
+        area, shared = cv2.intersectConvexConvex(narrow, whole)
         return Field(centre, diameter, shared[:, 0].astype(np.float64)) if area > 0 else self
 
     def to_square(self, side: int) -> Affine:

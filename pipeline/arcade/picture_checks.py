@@ -12,6 +12,7 @@ from pipeline.vessels import frame
 from pipeline.vessels.frame import VesselMaps
 
 _LEAST_DARKNESS = 0.02  # against the retina on each side
+_FEWEST_POINTS = 8
 _BLACK = 8  # grey levels added before a logarithm, so that noise in the dark is no contrast
 
 
@@ -23,9 +24,11 @@ def dark_share(maps: VesselMaps, line: Points) -> float:
     """The share of its way to the circle on which a line is darker than both its sides, as an edge is not."""
     radii = np.linalg.norm(line - frame.DISC, axis=1) / frame.D
     points = tracing.across(line, np.arange(-7.0, 8))[(radii > 0.25) & (radii < ANGLE_RADIUS + 0.05)]
+    if len(points) < _FEWEST_POINTS:
+        return 0
     whole = tracing.sample(maps.inside.view(np.uint8), points).all(axis=1)
-    if whole.sum() < 8:
-        return 1
+    if whole.sum() < _FEWEST_POINTS:
+        return 1  # it runs along the rim, where it has only one side
     profiles = tracing.sample(cv2.GaussianBlur(_brightness(maps), (0, 0), 1), points[whole])
     profiles = uniform_filter1d(profiles, 5, axis=0)
     sides = np.minimum(profiles[:, :3].mean(axis=1), profiles[:, -3:].mean(axis=1))

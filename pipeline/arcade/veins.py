@@ -79,7 +79,7 @@ def _radii(line: Points) -> Values:
 def bearings_of(line: Points) -> Values:
     """In degrees from the axis: at the circle, and far out or at the line's end."""
     x, y = (line - frame.DISC).T
-    return np.interp([ANGLE_RADIUS, _FAR], _radii(line), np.degrees(np.arctan2(np.abs(y), x)))
+    return np.asarray(np.interp([ANGLE_RADIUS, _FAR], _radii(line), np.degrees(np.arctan2(np.abs(y), x))))
 
 
 def width_of(maps: VesselMaps, vein: Points) -> float:

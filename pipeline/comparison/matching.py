@@ -177,8 +177,8 @@ class Matcher:
         centres, terms = _cell_grid()
         landing = warp.place(centres if warp.weights is None else centres + terms @ warp.weights) / PIXEL + _DISC
         dense = cv2.resize(parts(landing).astype(np.float32), None, fx=_CELL, fy=_CELL)[_CELL:-_CELL, _CELL:-_CELL]
-        shared = self.fixed_inside & cv2.remap(self.moving_inside, dense, None, cv2.INTER_NEAREST)
-        return cv2.remap(self.moving, dense, None, cv2.INTER_LINEAR), shared.view(bool)
+        shared = np.logical_and(self.fixed_inside, cv2.remap(self.moving_inside, dense, None, cv2.INTER_NEAREST))
+        return cv2.remap(self.moving, dense, None, cv2.INTER_LINEAR), shared
 
 
 def _match_patches(fixed: Map, moving: Map, shared: Mask, reach: int) -> tuple[Values, Values]:
@@ -190,7 +190,9 @@ def _match_patches(fixed: Map, moving: Map, shared: Mask, reach: int) -> tuple[V
         )
     half, reach = _PATCH // step, reach // step
     padded = np.pad(moving, reach)
-    coverage, energy = (cv2.blur(each, (2 * half,) * 2) for each in (np.float32(shared[::step, ::step]), fixed * fixed))
+    coverage, energy = (
+        cv2.blur(each, (2 * half,) * 2) for each in (shared[::step, ::step].astype(np.float32), fixed * fixed)
+    )
     pairs = []
     for y in range(half, fixed.shape[0] - half + 1, half):
         for x in range(half, fixed.shape[1] - half + 1, half):

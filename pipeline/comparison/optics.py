@@ -105,7 +105,7 @@ class Optics:
 
     def nearness(self, points: Values) -> Values:
         """1 among the matched vessels, falling to 0 away from them."""
-        return np.interp(np.abs(points[:, None] - self._matched[::3]).min(axis=1), [0.2, 0.5], [1, 0])
+        return np.asarray(np.interp(np.abs(points[:, None] - self._matched[::3]).min(axis=1), [0.2, 0.5], [1, 0]))
 
     def movements(self, points: Values, displacements: Values) -> Values:
         """The retina's own part of these displacements, as the first photo would have shown it."""

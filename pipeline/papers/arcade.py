@@ -15,7 +15,8 @@ from pipeline.arcade.models import Canvas
 from pipeline.arcade.scoring import closeness, inlier_weight
 from pipeline.arrays import Map, Mask, Pixels, Values
 from pipeline.field import Field
-from pipeline.networks.runner import WEIGHTS, fastest_precision
+from pipeline.networks.fitted import WEIGHTS
+from pipeline.networks.runner import fastest_precision
 from pipeline.papers.matched_filter import MatchedFilter
 from pipeline.papers.unet import UNet
 from pipeline.papers.views import SIDE, equalised_grey, green
@@ -82,8 +83,8 @@ def draw_splines(knots: Values, samples: int) -> Values:
     """
     columns, rows = knots[..., 0], knots[..., 1]
     chords, slopes = np.diff(columns) / np.diff(rows), np.zeros_like(columns)
-    for piece in range(4):
-        slopes[:, piece + 1] = 2 * chords[:, piece] - slopes[:, piece]
+    for knot in range(4):
+        slopes[:, knot + 1] = 2 * chords[:, knot] - slopes[:, knot]
     stops = np.linspace(0, 4, 4 * (samples // 4) + 1)
     piece = stops.astype(int).clip(0, 3)
     share = stops - piece

@@ -114,6 +114,14 @@ def test_a_signature_of_the_first_version_still_compares(analyse, plain):
     assert compare(narrowed, stored).change_deg == pytest.approx(6, abs=0.8)
 
 
+def test_a_wide_field_gets_a_closer_look(analyse, plain):
+    inner = cv2.erode(np.uint8(RETINA.max(axis=2) > 40), np.ones((31, 31), np.uint8))
+    weight = np.pad(cv2.GaussianBlur(np.float32(inner), (0, 0), 6), 450)[..., None]
+    periphery = cv2.circle(np.zeros((1606, 1606, 3), np.uint8), (803, 803), 790, (190, 75, 50), -1)
+    result = analyse(np.uint8(np.pad(RETINA, ((450, 450), (450, 450), (0, 0))) * weight + periphery * (1 - weight)))
+    assert result.fovea == pytest.approx(plain.fovea + 450, abs=6)
+
+
 def test_a_fovea_far_outside_the_photo_sets_no_circle(analyse):
     shifted = cv2.warpAffine(RETINA, np.float32([[1, 0, 420], [0, 1, 0]]), (706, 706), borderMode=cv2.BORDER_REPLICATE)
     result = analyse(np.where(RETINA.max(axis=2, keepdims=True) > 20, shifted.clip((90, 35, 20)), 0).astype(np.uint8))

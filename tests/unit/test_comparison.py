@@ -121,3 +121,13 @@ def test_the_mapping_follows_the_retina_there_and_back():
 def test_a_pair_survives_json(other):
     pair = against_baseline(photographed(**other))
     assert PairedChange.from_json(json.loads(json.dumps(pair.to_json()))) == pair
+
+
+@settings(seeded, max_examples=20)
+@given(st.integers(0, 240), st.integers(0, 192), st.sampled_from([0, 1]), st.booleans())
+def test_whatever_is_left_of_a_photo_gives_no_false_change(top, left, blank, as_reference):
+    """0 is outside the field, and 1 is retina without vessels."""
+    other = replace(BASELINE, vessels=BASELINE.vessels.copy())
+    other.vessels[:top], other.vessels[:, :left] = blank, blank
+    pair = against_baseline(BASELINE, other) if as_reference else against_baseline(other)
+    assert pair.reason or abs(pair.change_deg) < pair.threshold_deg

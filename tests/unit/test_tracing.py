@@ -112,3 +112,14 @@ def test_a_disc_must_be_bright_or_have_plain_veins(bright, dark_veins, found):
     green = maps.green if dark_veins else np.full(SHAPE, 200, np.uint8)
     maps = replace(maps, green=cv2.circle(green, (84, 240), 32, 255 if bright else 200, -1))
     assert (gradability.check_disc(maps, trace_veins(maps)) is None) == found
+
+
+@settings(max_examples=12, derandomize=True, deadline=None)
+@given(st.floats(0, 1.2), st.integers(0, 470), st.integers(0, 380))
+def test_whatever_is_left_of_the_veins_and_the_field_gets_a_verdict(reach, top, left):
+    inside = np.ones(SHAPE, bool)
+    inside[:top], inside[:, :left] = False, False
+    maps = maps_of(drawn(*((parabola(0.3, half, reach + 1e-3), 5) for half in (-1, 1))), inside=inside)
+    gradability.check_disc(maps, trace_veins(maps))
+    if reach < 0.15 or top > 170 or left > 200:
+        assert refusals(maps)[0]
