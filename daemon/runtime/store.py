@@ -84,7 +84,11 @@ class Spool:
         self._file = os.fdopen(descriptor, "wb")
         self._digest = hashlib.sha256()
         self._moved = False
-        self._file.write(meta)
+        try:
+            self._file.write(meta)
+        except OSError:  # or each try on a full disk would leave a file
+            self.discard()
+            raise
 
     @property
     def sha256(self) -> str:

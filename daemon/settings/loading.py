@@ -46,13 +46,13 @@ def _read(path: Path) -> dict[str, Any]:
         raise Problem(f"Cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise Problem(f"Cannot read {path}: save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise Problem(f"{path} is not valid TOML: {error}") from None
     _refuse_unknown(values, list(Settings.model_fields), str(path))
     # A relative path must mean the same to the daemon and to a command run from another folder.
     for name, value in values.items():
         if isinstance(value, str) and _is_path(name):
-            values[name] = path.parent / Path(value).expanduser()
+            values[name] = value if value.startswith("~") else path.parent / value
     return values
 
 

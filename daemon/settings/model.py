@@ -28,6 +28,13 @@ def _split(value: Any) -> Any:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
+def _absolute(path: Path) -> Path:
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        raise ValueError(f"there is no home folder {path.parts[0]}") from None
+
+
 def _lower(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_lower(each) for each in value]
@@ -37,7 +44,7 @@ def _lower(value: Any) -> Any:
 AnyCase = BeforeValidator(_lower)
 CommaSeparated = BeforeValidator(_split)
 OutputKind = Literal["sr", "pdf", "overlay", "segmentation"]
-Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Location = Annotated[Path, AfterValidator(_absolute)]
 
 
 def _default_data_dir() -> Path:

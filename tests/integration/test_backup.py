@@ -1,5 +1,6 @@
 """`backup`, `restore` and `verify`, and what the daemon deletes and checks by itself."""
 
+import resource
 import shutil
 import threading
 from datetime import UTC, datetime, timedelta
@@ -205,3 +206,15 @@ def test_the_disk_lasts_as_long_as_the_recent_rate_allows(clinic, monkeypatch):
             arrival = {"received_at": now() - timedelta(days=days), "size_bytes": size}
             session.execute(update(Image).filter_by(id=image_id).values(arrival))
         assert forecast(session, clinic.settings).days == 100
+
+
+@sqlite_only
+def test_a_write_that_fails_leaves_no_file(settings, database):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10**7, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            Store(settings).write_output("00", bytes(2 * 10**7))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(Store(settings).files())

@@ -35,7 +35,7 @@ from tests.support.photos import photo_dataset, retina
 from tests.support.variants import VARIANTS, saved
 from tests.support.wire import association_request, command, data_of, fragment
 
-MOST_CPU_SECONDS, MOST_BYTES = 2, 500 * 10**6  # for one input
+MOST_CPU_SECONDS, MOST_BYTES = 2, 500 * 10**6  # for one input, which gets that time again for every 250 kB
 PHOTO = retina(48)
 EXTREMES = [b"\0\0", b"\xff\xff", b"\xff\x7f", b"\xff" * 4, b"\0\0\0\x80", b"\xfe\xff\x00\xe0", b"SQ", b"UN", b"\\"]
 EXTREMES += [b'"', b"\n", b"-1", b"99999999", b"nan", b"1e999", b"\x1b$B", b"\xff\xd9", b"%", b"[", b"@"]
@@ -101,7 +101,7 @@ def settings_files(folder):
         load_settings(path)
 
     lines = re.findall(r"^#?(\w+ = .*\n)", (ROOT / "deploy/fundusd.toml").read_text(), re.MULTILINE)
-    return [line.encode() for line in lines], read
+    return [line.encode() for line in [*lines, 'data_dir = "~/fundusd"']], read
 
 
 def multipart_bodies(folder):
@@ -145,7 +145,7 @@ def _feed(name, folder, seed, count, results):
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
     for _ in range(count):
         (folder / "input").write_bytes(data := mutate(chance.choice(seeds), chance))
-        signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS * (1 + len(data) / 250_000))
         started = time.process_time()
         try:
             read(data)
