@@ -44,7 +44,7 @@ class ArcadeVerdict:
 def follow(visits: Sequence[Photos], fingerprint: str, pair: Pair) -> list[ArcadeVerdict]:
     """For visits that share a baseline, without their misfiled photos.
 
-    The baseline is the first visit with an angle, unless most of the others can only be compared with a later one.
+    The baseline is the first visit that can be measured, unless most of the others can only be compared with a later one.
     """
     usable = [[photo for photo in photos if not _unfitness(photo, fingerprint)] for photos in visits]
     traced = [at for at, photos in enumerate(usable) if any(photo.angle_deg is not None for photo in photos)]
@@ -54,6 +54,10 @@ def follow(visits: Sequence[Photos], fingerprint: str, pair: Pair) -> list[Arcad
         if 2 * _compared(best) > len(traced) or _compared(best) >= len(traced) - tried:
             break
         best = max(best, dict(enumerate(_from_baseline(usable[start:], pair), start)), key=_compared)
+    first = next((at for at, photos in enumerate(usable) if photos), 0)
+    if traced and first < traced[0]:  # it has no angle, but a later photo may lend it landmarks and veins
+        earliest = dict(enumerate(_from_baseline(usable[first:], pair), first))
+        best = max(best, earliest, key=lambda verdicts: sum(each.veins == BOTH for each in verdicts.values()))
     return [best[at] if at in best and usable[at] else _left_out(each, fingerprint) for at, each in enumerate(visits)]
 
 
@@ -89,13 +93,25 @@ def _from_baseline(visits: Sequence[Photos], pair: Pair) -> Iterator[ArcadeVerdi
     references = list({photo.view: photo for photo in reversed(alike)}.values())
     references = sorted(references, key=alike.index)[:MOST_REFERENCES]
     angles = [photo.angle_deg for photo in alike if photo.angle_deg is not None]
+    later = [
+        _against(references, _trusted(photos), pair) if photos else ArcadeVerdict(Change.NOT_COMPARABLE)
+        for photos in visits[1:]
+    ]
+    angles = (
+        angles
+        or [
+            photo.angle_deg - verdict.change_deg
+            for verdict in later
+            for photo in verdict.counted
+            if photo.angle_deg is not None and verdict.change_deg is not None and _same_veins(pair(first, photo))
+        ][:1]
+    )
     angle, day = round(statistics.median(angles), 1) if angles else None, day_of(visits[0])
     yield ArcadeVerdict(Change.BASELINE, angle_deg=angle, baseline_on=day, counted=dict.fromkeys(alike))
 
     assert day
     changes, noises = [(day, 0.0)], []
-    for photos in visits[1:]:
-        verdict = _against(references, _trusted(photos), pair) if photos else ArcadeVerdict(Change.NOT_COMPARABLE)
+    for photos, verdict in zip(visits[1:], later, strict=True):
         if verdict.change_deg is not None and verdict.veins == BOTH and angle is not None:
             changes.append((day_of(photos) or day, verdict.change_deg))
             noises.append(verdict.noise_sd_deg or 0)

@@ -86,6 +86,13 @@ def test_two_photos_that_contradict_each_other_raise_no_alarm():
     assert changes(photos((2020, 130, 1), (2021, 129.9, 1), (2021, 123.4, 1))) == ["baseline", "stable"]
 
 
+def test_a_first_photo_without_an_angle_is_the_baseline_if_a_later_one_can_measure_it():
+    made = photos((2020, None, 1), (2021, 124, 1))
+    assert changes(made) == ["not_comparable", "baseline"]
+    lent = timeline(made, lambda *_: PairedChange(True, change_deg=-6, veins="both", threshold_deg=2, noise_sd_deg=1))
+    assert [(each.arcade.change, each.arcade.angle_deg) for each in lent] == [("baseline", 130), ("narrowed", 124)]
+
+
 def test_where_one_vein_is_hidden_the_other_is_followed_but_gives_no_angle():
     half = arcades(photos((2020, 130, 1), (2021, None, 1, {"single_vein": "inferior"})))[1]
     assert (half.change, half.change_deg, half.veins, half.angle_deg) == ("narrowed", -5, "inferior", None)
