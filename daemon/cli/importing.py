@@ -59,7 +59,7 @@ def import_archive(
     from daemon.runtime.database import open_database
     from daemon.settings import load_settings
 
-    if missing := [path for path in paths or [manifest] if path and not path.exists()]:
+    if missing := [path for path in (*(paths or ()), manifest) if path and not path.exists()]:
         raise Problem(f"There is no file or folder {missing[0]}")
     settings = load_settings(config, data_dir=data_dir, database_url=database_url, default_issuer=issuer)
     if send and not settings.destinations:

@@ -67,7 +67,7 @@ def _seeds(own: Map, guide: Map) -> Values:
         highest = np.maximum(heights[places - stride], heights[places + stride])
         crest |= (line % _SEED_SPACING == 0) & (heights[places] >= highest)
     places = places[crest & (columns > _MARGIN) & (columns < width - 1 - _MARGIN)]
-    return places[np.argsort(-heights[places], kind="stable")]
+    return np.asarray(places[np.argsort(-heights[places], kind="stable")])
 
 
 @compiled_loosely

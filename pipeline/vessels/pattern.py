@@ -32,7 +32,7 @@ def region() -> Map:
     rows, columns = np.indices(frame.SIZE[::-1])
     x, y = (columns - frame.DISC[0]) / frame.D, (rows - frame.DISC[1]) / frame.D
     radii = np.hypot(x, y)
-    return _ramp(radii, 0.15, 0.3) * _ramp(radii, 1.0, 0.6) * _ramp(x, -0.3, -0.05)
+    return np.asarray(_ramp(radii, 0.15, 0.3) * _ramp(radii, 1.0, 0.6) * _ramp(x, -0.3, -0.05))
 
 
 def density(vessels: Map, weights: Map) -> float:
