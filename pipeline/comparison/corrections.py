@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from pipeline import geometry
 from pipeline.arcade import assembly
 from pipeline.arcade.openness import circle_crossing
+from pipeline.arcade.tracing import sample
 from pipeline.arcade.veins import Tracer, trace_veins
 from pipeline.arrays import Points
 from pipeline.comparison.signature import Signature
@@ -19,6 +22,7 @@ MOST_BRANCHES = 3
 _DISTANCES = (0.2, 1.7)  # disc to fovea, in field radii
 _CLICKED_RADII = (0.12, 1.65)  # in D: a trace runs no nearer to the disc, nor further from it
 _MOST_MISS = 0.06  # in D, between a point and the trace through it
+_SNAP = 0.1
 _SAME_CROSSING = 0.05
 _ARTERY_WEIGHT = 0.4  # a reviewer may know a vein that the network took for an artery
 _ANY_SIZE = (2**16, 2**16)
@@ -119,13 +123,25 @@ def _through(maps: VesselMaps, vein: Vein, points: Points) -> Points | str:
     used = (radii > _CLICKED_RADII[0]) & (radii < _CLICKED_RADII[1])
     if not used.any():
         return f"Mark the {vein} vein between the disc's rim and a little past the measuring circle."
-    traced = _tracer(maps).trace(vein.side, points[used])
-    misses = np.linalg.norm(traced.line[:, None] - points[used], axis=2).min(axis=0)
+    points = _snapped(maps, points[used])
+    traced = _tracer(maps).trace(vein.side, points)
+    misses = np.linalg.norm(traced.line[:, None] - points, axis=2).min(axis=0)
     if misses.max() > _MOST_MISS * frame.D:
         return f"No single vein runs outwards from the disc through those points on the {vein} side."
     if not traced.followed and radii[used].max() < ANGLE_RADIUS:
         return _needs_points(vein)
     return traced.line
+
+
+def _snapped(maps: VesselMaps, points: Points) -> Points:
+    """A point that lies on no vessel goes to a plain vein beside it, if there is one."""
+    veins = np.argwhere(cv2.GaussianBlur(maps.vein, (0, 0), 1.5) > 0.5)[:, ::-1]
+    distances, nearest = KDTree(veins).query(points)
+    astray = sample(cv2.dilate(maps.vessel, np.ones((5, 5), np.uint8)), points) < 0.4
+    snapped = points.copy()
+    chosen = astray & (distances < _SNAP * frame.D)
+    snapped[chosen] = veins[nearest[chosen]]
+    return snapped
 
 
 def _needs_points(vein: Vein) -> str:

@@ -31,6 +31,12 @@ def test_one_click_near_a_branch_chooses_it_and_leaves_the_other_vein():
     assert clicked.arcade.inferior == pytest.approx(plain.arcade.inferior)
 
 
+def test_a_click_beside_the_vein_makes_no_detour():
+    plain, clicked = (remeasure(SIGNATURE, superior_points=[MAIN[100] - off]).openness for off in (0, 20))
+    assert clicked.superior_tortuosity == pytest.approx(plain.superior_tortuosity, abs=0.002)
+    assert clicked.angle_deg == pytest.approx(plain.angle_deg, abs=0.1)
+
+
 def test_the_other_branch_is_offered_and_can_be_taken_back():
     offered = branches(SIGNATURE)
     assert offered[Vein.INFERIOR] == [] and len(offered[Vein.SUPERIOR]) == 1
