@@ -68,7 +68,13 @@ def _fonts() -> typst.Fonts:
 
 
 def _typeset(page: str) -> bytes:
-    return typst.compile(_TEMPLATE, font_paths=_fonts(), sys_inputs={"page": page}, pdf_standards=["a-2b"])
+    # matplotlib's Last Resort has a box for every letter, and its TeX fonts have other letters in their places.
+    families = [name for name in _fonts().families() if not name.startswith(("Last Resort", "cm"))]
+    families.sort(
+        key=lambda name: (name != "DejaVu Sans", name != "Noto Sans CJK JP", not name.startswith("Noto Sans"))
+    )
+    inputs = {"page": page, "fonts": json.dumps(families)}
+    return typst.compile(_TEMPLATE, font_paths=_fonts(), sys_inputs=inputs, pdf_standards=["a-2b"])
 
 
 def _transliterated(value: Any) -> Any:
@@ -138,7 +144,7 @@ def _headlines(report: StudyReport) -> list[dict[str, str]]:
         result = photo.analysis.result
         if photo.misfiled:
             is_alarming = result.attention in (Attention.URGENT, Attention.REVIEW)
-            whose = ", and shows disease: find out whose it is" * is_alarming
+            whose = ", and has signs of disease: find out whose it is" * is_alarming
             lines.append(("caution", f"Photo {photo.number} is misfiled{whose}"))
         elif result.attention not in (None, Attention.NONE):
             lines.append((str(result.attention), f"{wording.photo_name(photo)}: {wording.attention(result).lower()}"))
@@ -168,7 +174,10 @@ def _eye(eye: EyeReport, report: StudyReport) -> dict[str, Any]:
     rows = {
         "Retinopathy, estimated": None if visit.grade is None else wording.grade(visit.grade),
         "Maculopathy": {True: "Yes", False: "No", None: None}[visit.maculopathy],
-        **{measures.REGION_NAMES[region]: _extent(region, each) for region, each in visit.regions.items()},
+        **{
+            measures.REGION_NAMES[region]: _extent(region, each, bool(visit.progressed))
+            for region, each in visit.regions.items()
+        },
         ratio.name: None if avr is None else ratio.format(avr),
         measures.ANGLE.name: None if visit.angle_deg is None else measures.ANGLE.format(visit.angle_deg),
     }
@@ -189,7 +198,8 @@ def _eye(eye: EyeReport, report: StudyReport) -> dict[str, Any]:
     }
 
 
-def _extent(region: Region, extent: Extent) -> str | None:
+def _extent(region: Region, extent: Extent, progressed: bool) -> str | None:
+    """Short of progression, what is new or gone is no more than repeat photos show, and would only alarm."""
     if region in (Region.FAZ, Region.NONPERFUSION) and extent.count:  # for these the area matters, not the count
         return (
             f"{words.percent(extent.field_share)} of the field"
@@ -197,7 +207,13 @@ def _extent(region: Region, extent: Extent) -> str | None:
             else f"{extent.area_mm2:.3f} mm²"
         )
     changes = [f"{count} {word}" for count, word in ((extent.new_count, "new"), (extent.gone_count, "gone")) if count]
-    return f"{extent.count} ({', '.join(changes)})" if changes else str(extent.count) if extent.count else None
+    return (
+        f"{extent.count} ({', '.join(changes)})"
+        if changes and progressed
+        else str(extent.count)
+        if extent.count
+        else None
+    )
 
 
 def _chart(eye: EyeReport) -> dict[str, Any] | None:

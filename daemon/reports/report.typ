@@ -15,8 +15,7 @@
 #let small(body) = text(7pt, muted, body)
 
 #set document(title: data.title, author: "fundusd")
-// Any other installed font is tried for letters that these lack.
-#set text(8.5pt, font: ("DejaVu Sans", "Noto Sans CJK JP"), fill: rgb("#14191f"))
+#set text(8.5pt, font: json(bytes(sys.inputs.fonts)), fallback: false, fill: rgb("#14191f"))
 #set block(spacing: 7pt)
 #set par(spacing: 7pt, leading: 0.55em)
 #set page(

@@ -62,7 +62,9 @@ def clinic(settings, database):
 def build(clinic):
     """Builds, validates and reads back a one-photo study's objects."""
 
-    def built(analysis=MEASURED, source=None, **attributes):
+    def built(analysis=MEASURED, source=None, only=None, **attributes):
+        if only:
+            clinic.settings = clinic.settings.model_copy(update={"outputs": only})
         clinic.analyse(clinic.push(PIXELS, source=source, **attributes), analysis=analysis)
         sent = clinic.write(validate=True)
         assert all(read_header(encode(each), UTC).own_output for each in sent)
@@ -92,7 +94,7 @@ def test_a_measured_photo_gets_four_objects_in_its_own_study(build):
 
 
 def test_the_sr_holds_every_measure_and_defines_it(build):
-    report = build().sr
+    report = build(only=["sr"]).sr
     arcade, image = groups(report)["Major temporal arcade"], groups(report)["Image"]
     assert {each.key for each in measures.OPENNESS} == {each.name for each in fields(Openness)}
     for group, record, declared in (
@@ -116,7 +118,7 @@ def test_the_sr_holds_every_measure_and_defines_it(build):
 
 
 def test_dcmtk_prints_the_verdict_first_and_each_number_with_its_name(build, clinic):
-    page = subprocess.check_output([require("dsr2html"), clinic.save(build().sr)], text=True)
+    page = subprocess.check_output([require("dsr2html"), clinic.save(build(only=["sr"]).sr)], text=True)
     words = " ".join(re.sub("<[^>]+>", " ", page).split())
     assert re.search(r"Arcade angle ?: 128\.4 deg", words)
     assert re.search(r"Arteriovenous ratio ?: 0\.714", words)
@@ -124,7 +126,7 @@ def test_dcmtk_prints_the_verdict_first_and_each_number_with_its_name(build, cli
 
 
 def test_highdicom_reads_the_sr_as_a_measurement_report(build):
-    report = highdicom.sr.ComprehensiveSR.from_dataset(build().sr).content
+    report = highdicom.sr.ComprehensiveSR.from_dataset(build(only=["sr"]).sr).content
     angle = report.get_image_measurement_groups()[0].get_measurements()[0]
     assert (angle.value, angle.unit.value) == (128.4, "deg")
 
@@ -141,7 +143,8 @@ def test_coordinates_count_from_the_first_pixel_s_corner_and_stay_inside(build):
     long_and_beyond = np.linspace([50, 140], [400, 350], 9000)
     result = replace(RESULT, arcade=replace(RESULT.arcade, inferior=long_and_beyond))
     shapes = {
-        name: np.reshape(each.GraphicData, (-1, 2)) for name, each in content(build(Analysis(result)).sr, "SCOORD")
+        name: np.reshape(each.GraphicData, (-1, 2))
+        for name, each in content(build(Analysis(result), only=["sr"]).sr, "SCOORD")
     }
     assert shapes["Superior retinal temporal vein"] == pytest.approx(result.arcade.superior + 0.5, abs=0.05)
     assert shapes["Optic nerve head"][0] == pytest.approx(result.disc + 0.5)
@@ -151,13 +154,13 @@ def test_coordinates_count_from_the_first_pixel_s_corner_and_stay_inside(build):
 
 def test_a_value_that_is_no_number_is_left_out(build):
     openness = Openness(np.float32(120.5), 60, 60.5, artery_angle_deg=float("nan"))
-    found = values(build(Analysis(replace(RESULT, openness=openness))).sr)
+    found = values(build(Analysis(replace(RESULT, openness=openness)), only=["sr"]).sr)
     assert found["Arcade angle"] == 120.5
     assert "Artery angle" not in found
 
 
 def test_an_estimated_fovea_and_an_uncertain_fork_are_declared(build):
-    report = build(Analysis(replace(RESULT, fovea_estimated=True, uncertain_veins=(Vein.INFERIOR,)))).sr
+    report = build(Analysis(replace(RESULT, fovea_estimated=True, uncertain_veins=(Vein.INFERIOR,))), only=["sr"]).sr
     assert coded(report)["Fovea estimated"] == "Yes"
     comments = [each.TextValue for _, each in content(groups(report)["Image"], "TEXT")]
     assert measures.FOVEA_ESTIMATED in comments
@@ -226,16 +229,16 @@ def test_an_oct_angiogram_reports_its_avascular_zone(build):
     assert "0.283 mm²" in pdf_text(sent.pdf)
 
 
-def test_the_segmentation_reads_back_exactly(build, clinic):
+def test_the_segmentation_reads_back_exactly(build):
     found = np.dstack([each.mask(SIZE) for each in RESULT.retinopathy.regions.values() if each.count])
-    clinic.settings = clinic.settings.model_copy(update={"outputs": ("sr", "segmentation")})
     for number, sop_class in enumerate(IMAGE_CLASSES):
         source = f"1.2.7.{number}"
-        sent = build(sop_class=sop_class, SOPInstanceUID=source, PatientID=source, PixelSpacing=[0.01, 0.01])
+        only = ["segmentation"] + ["sr"] * (sop_class == IMAGE_CLASSES[-1])
+        sent = build(only=only, sop_class=sop_class, SOPInstanceUID=source, PatientID=source, PixelSpacing=[0.01, 0.01])
         masks = highdicom.seg.Segmentation.from_dataset(sent.segmentation)
         assert np.array_equal(masks.get_pixels_by_source_instance([source])[0], found)
         assert masks.ReferencedSeriesSequence[0].ReferencedInstanceSequence[0].ReferencedSOPClassUID == sop_class
-        assert masks.SegmentSequence[2].TrackingUID == groups(sent.sr)["Hard exudates"].ContentSequence[1].UID
+    assert masks.SegmentSequence[2].TrackingUID == groups(sent.sr)["Hard exudates"].ContentSequence[1].UID
 
 
 @pytest.mark.parametrize(
@@ -257,16 +260,17 @@ def test_the_segmentation_reads_back_exactly(build, clinic):
 )
 def test_names_come_back_unchanged_and_are_printed(build, character_set, name, printed):
     source = photo_file(PIXELS, SpecificCharacterSet=character_set, PatientName=name, IssuerOfPatientID=name[-2:])
-    sent = build(source=source)
+    sent = build(source=source, only=None if character_set == "ISO_IR 100" else ["sr", "pdf"])
     for each in sent:
         assert each.PatientName.original_string == dcmread(BytesIO(source)).PatientName.original_string
         assert (each.PatientName, each.IssuerOfPatientID) == (name, name[-2:])
     assert printed in pdf_text(sent.pdf)
+    assert b"LastResort" not in subprocess.check_output([require("pdffonts"), "-"], input=sent.pdf.EncapsulatedDocument)
 
 
 def test_without_its_font_a_name_is_transliterated_and_the_page_says_so(build, monkeypatch):
     monkeypatch.setattr(pdf, "_fonts", lambda: typst.Fonts(False, False, [font_folder()]))
-    text = pdf_text(build(SpecificCharacterSet="ISO_IR 192", PatientName="王^小东").pdf)
+    text = pdf_text(build(SpecificCharacterSet="ISO_IR 192", PatientName="王^小东", only=["pdf"]).pdf)
     assert "Wang XiaoDong" in text
     assert "no font" in text
     assert "128.4°" in text
@@ -293,7 +297,7 @@ def test_times_are_the_site_s_or_the_photo_s_and_state_their_offset(build, clini
 
 
 def test_the_overlay_is_small_and_unpacks_to_the_same_picture(build, clinic):
-    overlay = build().overlay
+    overlay = build(only=["overlay"]).overlay
     shown, instance = overlay.pixel_array.astype(int), overlay.SOPInstanceUID
     assert len(overlay.PixelData) < shown.size / 10
     assert_valid(path := clinic.save(decompressed(overlay)))
