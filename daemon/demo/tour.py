@@ -39,7 +39,7 @@ def tour(out: Path | None, stay: bool) -> None:
 def _visit(pacs: Pacs, daemon: Child, photo: Dataset, narrowing: int) -> Dataset:
     pacs.push(photo, daemon.port)
     report = daemon.wait_for(lambda: pacs.find(photo), "a report")
-    angle = values(report).get(measures.ANGLE.name)
+    angle = values(report).get(measures.VISIT_ANGLE.name)
     if angle is None:
         raise Problem(f"The demo's photo got no angle: {summary(report)[0]}")
     daemon.wait_for(lambda: pacs.find(photo, uid.EncapsulatedPDFStorage), "a PDF")

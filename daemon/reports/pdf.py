@@ -55,10 +55,8 @@ def render_pdf(report: StudyReport, version: Version, zone: tzinfo) -> bytes:
     page = _page(report, version, zone)
     try:
         return _typeset(json.dumps(page))
-    except typst.TypstError as error:
-        if "could not be displayed" not in error.message:
-            raise
-    log.warning("A name needs a font that is not installed: install fonts-noto-core and fonts-noto-cjk")
+    except typst.TypstError:  # any other fault comes again
+        log.warning("A name cannot be printed. Are fonts-noto-core and fonts-noto-cjk installed?")
     return _typeset(json.dumps(_transliterated(page) | {"notes": [*_transliterated(page["notes"]), _NO_FONT]}))
 
 
@@ -181,11 +179,12 @@ def _eye(eye: EyeReport, report: StudyReport) -> dict[str, Any]:
         ratio.name: None if avr is None else ratio.format(avr),
         measures.ANGLE.name: None if visit.angle_deg is None else measures.ANGLE.format(visit.angle_deg),
     }
+    headline = wording.headline(visit)
     slope = visit.slope_deg_per_year is not None and visit.slope_interval and words.slope(visit)
     return {
         "name": wording.side(eye.side),
-        "tone": visit.attention or "caution",
-        "attention": wording.attention(visit),
+        "tone": (visit.attention or "caution") if headline == wording.attention(visit) else "narrowed",
+        "attention": headline,
         "reason": " ".join(filter(None, (visit.attention_reason, wording.PROGRESSED if visit.progressed else None))),
         "verification": visit.verification,
         "picture": shown and _picture(shown, _LARGE),

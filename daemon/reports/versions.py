@@ -27,6 +27,7 @@ from db.models import Output
 from db.terms import Change
 
 Facts = dict[str, Any]
+_BY_PEOPLE = {"graded_by", "verified_by", "verification"}
 _FILING = {"misfiled", "unfiled", "date"}  # a Segmentation shows none of these
 
 
@@ -124,7 +125,7 @@ def _photo_facts(photo: ReportedPhoto) -> Facts:
 
 def _eye_facts(eye: EyeReport) -> Facts:
     visit = eye.visit
-    plain = ("attention", "grade", "maculopathy", "change", "change_deg", "graded_by", "verified_by", "verification")
+    plain = ("attention", "grade", "maculopathy", "angle_deg", "change", "change_deg", *_BY_PEOPLE)
     return {name: getattr(visit, name) for name in plain} | {
         "progressed": bool(visit.progressed),
         "alert": visit.change if visit.change in (Change.NARROWED, Change.WIDENED) else None,
@@ -165,10 +166,9 @@ def _news(held: Sequence[Facts], new: Facts) -> str:
             changed |= _differences(facts, new["eyes"].get(side, {}))
         if "addressee" in statement and set(new["eyes"]) - set(statement["eyes"]):
             changed.add("eye")
-    by_people = {"graded_by", "verified_by", "verification"}
-    if changed - by_people and not news:
+    if changed - _BY_PEOPLE and not news:
         news.append("An eye's verdict has changed.")
-    if changed & by_people and (
+    if changed & _BY_PEOPLE and (
         not news or any(eye["verified_by"] or eye["graded_by"] for eye in new["eyes"].values())
     ):
         news.append("Its review by a person has changed.")

@@ -26,7 +26,7 @@ _REMOVALS = {
     Removal.ERASED: "was withdrawn and erased",
 }
 TITLE = "Retinal photograph report"
-NO_PROMPT = "No prompt for review. This does not rule out disease."
+NO_PROMPT = measures.review_prompt(suspected=False)
 EXPLANATION = (
     "The arcade angle is how widely the two large temporal veins open from the optic disc; traction narrows it."
     " In a chart, the grey band is what repeat photos can differ by. Grades are estimates on the international scale."
@@ -49,6 +49,13 @@ class Prompt(Protocol):
 
 def attention(prompt: Prompt) -> str:
     return measures.ATTENTION_NAMES[Attention(prompt.attention)] if prompt.attention else "Not graded"
+
+
+def headline(visit: TrendVisit) -> str:
+    """An eye that has changed for the worse is never headed "No prompt"."""
+    if visit.attention in (None, Attention.NONE) and _needs_a_reviewer(visit):
+        return "Arcade narrowed" if visit.change is Change.NARROWED else "New lesions"
+    return attention(visit)
 
 
 def _needs_a_reviewer(visit: TrendVisit) -> bool:
@@ -155,7 +162,7 @@ def summary(report: StudyReport, version: Version) -> Iterator[str]:
     for eye in report.eyes:
         visit = eye.visit
         angle = visit.angle_deg is not None and f"The arcade angle is {ANGLE.format(visit.angle_deg)}."
-        parts = f"{side(eye.side)}: {attention(visit)}.", visit.attention_reason, visit.progressed and PROGRESSED, angle
+        parts = f"{side(eye.side)}: {headline(visit)}.", visit.attention_reason, visit.progressed and PROGRESSED, angle
         yield " ".join(part for part in (*parts, f"{CHANGES[visit.change]}.", change(eye), visit.verification) if part)
     yield from photo_notes(report)
     yield from map(removal, report.removed)

@@ -63,7 +63,7 @@ def test_a_pushed_photo_comes_back_as_a_valid_report_with_the_trends_numbers(tmp
         in_study = {each.SOPClassUID: each for each in objects if each.StudyInstanceUID == visit["study_uid"]}
         assert set(OUTPUT_CLASSES[:2]) <= set(in_study)
         reported = values(in_study[uid.ComprehensiveSRStorage])
-        assert 80 < reported["Arcade angle"] == pytest.approx(visit["angle_deg"], abs=0.06)
+        assert 80 < reported["Arcade angle of the visit"] == pytest.approx(visit["angle_deg"], abs=0.06)
     assert reported["Change from previous visit"] == pytest.approx(trend[1]["change_deg"], abs=0.06)
     assert sum(each.SOPClassUID == uid.ComprehensiveSRStorage for each in objects) == 2
 

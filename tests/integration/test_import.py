@@ -61,7 +61,8 @@ def test_with_no_daemon_it_measures_the_archive_itself_and_accounts_for_every_fi
 def test_beside_a_daemon_it_sends_nothing_until_asked_and_then_each_report_once(tmp_path, database_url):
     late, early = photo(120, "2024-01-01"), photo(130, "2020-01-01")
     archive = write(tmp_path / "archive", {"a": late, "b": early})
-    with Pacs() as pacs, Daemon(tmp_path, destinations=[pacs.address], database_url=database_url) as daemon:
+    settings = {"database_url": database_url, "study_quiet_seconds": 3600}  # which a command does not sit out
+    with Pacs() as pacs, Daemon(tmp_path, destinations=[pacs.address], **settings) as daemon:
         assert lines(daemon.cli("import", archive).stdout) == ["2 imported", "Images: 2 measured."]
         daemon.wait_idle()
         assert not pacs.offered

@@ -23,6 +23,7 @@ from pipeline.terms import Attention, Kind, Status
 from tests.support.photos import retina
 from tests.support.releases import restore
 from tests.support.reports import Clinic, Sent, change, coded, pdf_text
+from tests.support.standin import signature
 
 STUDY = {"StudyInstanceUID": "1.2.9"}
 RIGHT = {"ImageLaterality": "R", "person": 2}
@@ -164,11 +165,22 @@ def test_small_differences_do_not_add_up_unreported(clinic):
 
 @on_sqlite
 def test_an_earlier_visit_that_comes_later_corrects_a_false_baseline(clinic):
-    clinic.photo(120)
+    clinic.analyse(clinic.push(), 120, attention=Attention.NONE)
     assert change(clinic.write().sr) == "Baseline"
     clinic.photo(130, wants_report=False, **taken(2020))
     sent = clinic.write()
     assert ([each.Modality for each in sent], change(sent.sr)) == (["SR", "DOC"], "Narrowed")
+    assert summary(sent.sr)[1].startswith("Left eye: Arcade narrowed.")
+
+
+@on_sqlite
+def test_a_later_visit_s_angle_follows_its_baseline_s(clinic):
+    baseline = clinic.photo(140, wants_report=False, **taken(2020))
+    clinic.photo(140)
+    clinic.write()
+    clinic.analyse(baseline, 100, signature=signature(1, 140, (96, 96)))  # another branch, which has not moved either
+    report = clinic.write().sr
+    assert (change(report), values(report)["Arcade angle of the visit"]) == ("Stable", 100)
 
 
 @on_sqlite
