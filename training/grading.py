@@ -13,16 +13,19 @@ from pipeline import geometry
 from pipeline.analyser import Analyser
 from pipeline.appearance import FEATURES
 from pipeline.arrays import Values
+from pipeline.landmarks import landmark_views
 from pipeline.networks.fitted import WEIGHTS
+from pipeline.networks.runner import DescriberRunner
 from pipeline.photo import Photo
 from pipeline.retinopathy.grading import photo_features
 from pipeline.terms import Kind
+from training import augment
 from training.datasets import Sample, read_set
 
 PHOTO_SETS = ("idrid", "deepdrid", "mexico", "hrf")
 _FULLY_GRADED = ("idrid", "deepdrid")
 _FOLDS = 5
-_LOOK_RIDGE = 0.7
+_LOOK_RIDGE = 1.05
 _SHRINKAGE = 3
 OPERATING_POINT = 0.2  # logits added to the first step, chosen on the folds
 
@@ -31,7 +34,7 @@ OPERATING_POINT = 0.2  # logits added to the first step, chosen on the folds
 class Example:
     sample: Sample
     signs: Values
-    description: Values
+    descriptions: Values  # as taken, and as another camera would have
     side: int
 
 
@@ -49,13 +52,16 @@ def grade_for_fitting(sample: Sample) -> int | None:
 
 
 def describe(analyser: Analyser, samples: list[Sample], kind: Kind) -> list[Example]:
-    examples = []
+    examples, rng, describer = [], np.random.default_rng(0), DescriberRunner(analyser.device)
     for sample in samples:
         pixels = sample.pixels()
         ((scene, _),) = analyser.survey([Photo(pixels, geometry.size_of(pixels))])
         if scene and scene.description is not None:
             (reading,) = analyser.read_lesions([(scene, kind)])
-            examples.append(Example(sample, reading.grow().signs, scene.description, max(reading.view.shape)))
+            _, mirrored = landmark_views(scene.photo.pixels, scene.field)
+            varied = augment.another_camera(rng, augment.as_float(mirrored), mirrored[..., 0] > 0, 0.6)
+            descriptions = np.array([scene.description, describer(varied)])
+            examples.append(Example(sample, reading.grow().signs, descriptions, max(reading.view.shape)))
     return examples
 
 
@@ -65,8 +71,10 @@ def balanced(groups: Values, diseased: Values) -> Values:
     return np.asarray(((groups[:, None] == groups).sum(axis=1) / alike.sum(axis=1) / 2).clip(0.5, 2.5))
 
 
-def ridge(features: Values, targets: Values, weights: Values) -> Values:
-    """Slopes on the raw features, and the intercept as the last row."""
+def ridge(copies: Values, targets: Values, weights: Values) -> Values:
+    """Slopes on the raw features, and the intercept as the last row. `copies` is (pictures, copies, features)."""
+    features = np.concatenate(copies)
+    targets, weights = (np.repeat(each, copies.shape[1], axis=0) for each in (targets, weights))
     mean, scale = features.mean(axis=0), features.std(axis=0) + 0.3 * np.median(features.std(axis=0))
     standard, usual = (features - mean) / scale, np.average(targets, axis=0, weights=weights)
     gram = standard @ standard.T + np.diag(_LOOK_RIDGE * features.shape[1] / weights)
@@ -94,12 +102,12 @@ def fit_photos(examples: list[Example]) -> dict[str, Values]:
     sources = np.array([each.sample.source for each in examples])
     folds = np.array([each.sample.lot // 100 % _FOLDS for each in examples])
     weights, beyond = balanced(sources, grades > 0), grades[:, None] > np.array([1, 2, 3])
-    described = np.array([each.description[FEATURES] for each in examples], float)
+    described = np.array([each.descriptions[:, FEATURES] for each in examples], float)
     looks = np.zeros(beyond.shape)
     for fold in range(_FOLDS):
         rest = folds != fold
         look = ridge(described[rest], beyond[rest], weights[rest])
-        looks[~rest] = described[~rest] @ look[:-1] + look[-1]
+        looks[~rest] = described[~rest, 0] @ look[:-1] + look[-1]
     features = np.array(
         [photo_features(each.signs, look, each.side) for each, look in zip(examples, looks, strict=True)]
     )

@@ -11,7 +11,8 @@ from safetensors.numpy import save_file
 
 from pipeline.appearance import FEATURES
 from pipeline.arrays import Pixels, Values
-from pipeline.landmarks import SIDE, Picture
+from pipeline.field import find_field
+from pipeline.landmarks import SIDE, Picture, landmark_views
 from pipeline.networks.fitted import WEIGHTS
 from pipeline.networks.runner import DescriberRunner, choose_device
 from training import artefacts, augment, counter_examples, drawn_angiograms
@@ -78,6 +79,15 @@ def made_up(rng: Generator, data: Path) -> Iterator[tuple[Picture, Pixels]]:
         yield Picture.OCT_ANGIOGRAM, varied(rng, np.dstack([scan] * 3), Picture.OCT_ANGIOGRAM)
 
 
+def out_of_focus(rng: Generator, data: Path) -> Iterator[tuple[Picture, Pixels]]:
+    """Blurred together with the field's rim, as by a shaken camera or a poor copy."""
+    samples = [sample for name in PHOTO_SETS for sample in training_part(data / name)]
+    for index in rng.choice(len(samples), 80):
+        view = np.pad(samples[index].square(SIDE)[0], ((margin := int(rng.integers(0, 30)), margin),) * 2 + ((0, 0),))
+        blurred = cv2.GaussianBlur(view, (0, 0), SIDE * augment.log_uniform(rng, 0.008, 0.04))
+        yield Picture.RETINA, landmark_views(blurred, find_field(blurred))[0]
+
+
 def as_taken(data: Path) -> Iterator[tuple[Picture, Pixels]]:
     sets = {Picture.RETINA: PHOTO_SETS, Picture.ANGIOGRAM: ANGIOGRAM_SETS, Picture.OCT_ANGIOGRAM: ("octa-faz",)}
     for picture, names in sets.items():
@@ -105,5 +115,6 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     folder, describe = parser.parse_args().data, DescriberRunner(choose_device(None))
     examples = [*as_taken(folder), *made_up(np.random.default_rng(0), folder)]
+    examples += out_of_focus(np.random.default_rng(0), folder)
     described = np.array([describe(view) for _, view in examples])
     save_file(fit(described, np.array([picture.value for picture, _ in examples])), WEIGHTS / "kinds.safetensors")

@@ -20,10 +20,10 @@ _ABOUT_IT = (_FROM_FOVEA > 0.1) & (_FROM_FOVEA < 0.6)  # the fovea itself has no
 _SMALL_FIELD_PX = 750
 _LEAST_DISTANCE_PX = 130  # from disc to fovea: a pixel is then 35 µm, and a microaneurysm two or three of them
 _LEAST_COVER = 0.95
-_LEAST_LIGHT = 0.58
-_LEAST_MACULAR_VESSELS = 0.015
-_LEAST_VESSELS = 0.045
-_LEAST_CONTRAST = 0.075
+_LEAST_LIGHT = 0.55
+_LEAST_MACULAR_VESSELS = 0.012
+_LEAST_VESSELS = 0.04
+_LEAST_CONTRAST = 0.07
 _GOOD_VESSELS, _GOOD_CONTRAST = 0.12, 0.16
 _NO_MACULA = "The macula is not in the picture, or cannot be placed."
 
