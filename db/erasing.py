@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from db import corrections, erasures, filing, identity
 from db.history import eyes
 from db.models import Decision, Image, Output, Patient, Report, Study
+from db.models.archive import Rejection
 from db.models.fetches import Fetch
 from db.persons import conflict
 from db.queues import reports
@@ -70,7 +71,7 @@ def erase(session: Session, extent: Extent, actor: str) -> Gone:
         if not image.replaced_by_id:
             filing.hand_over_settlements(session, image, actor)
         if not image.withdrawn and image.patient_id not in record_ids:
-            filing.forget_narrowing_since(session, image.patient_id, image.stated_side, image.acquired_on)
+            filing.forget_changes_since(session, image.patient_id, image.stated_side, image.acquired_on)
         left |= {image.patient_id, image.claimed_patient_id}
     for image in extent.outliving:
         _take_over(session, image, record_ids)
@@ -80,6 +81,8 @@ def erase(session: Session, extent: Extent, actor: str) -> Gone:
     names = [(image.claimed_patient_id, image.claimed_name) for image in extent.images if extent.records]
 
     session.flush()
+    erased = {image.sop_instance_uid for image in extent.images if not image.replaced_by_id}
+    session.execute(delete(Rejection).where(Rejection.sop_instance_uid.in_(erased)))
     session.execute(delete(Image).where(Image.id.in_(image_ids)))
     for record in extent.own_records:
         session.execute(delete(Fetch).where(Fetch.identifier == record.identifier))

@@ -19,6 +19,7 @@ FILED_AS = ("patient_id", "identity_doubt", "study_id", "acquired_at", "acquired
 ABOUT_THE_EYE = (Act.CONFIRM, Act.DISMISS, Act.BASELINE)
 """Decisions that do not follow a photo to another eye: a finding dismissed as a stranger's is news to its owner."""
 
+_CHANGES = (Concern.NARROWED, Concern.PROGRESSED)
 _STUDY = select(Study.id).where(Study.uid == bindparam("uid"))
 _ADD_STUDY = insert(Study).returning(Study.id)
 
@@ -42,7 +43,7 @@ def refile(session: Session, image: Image, is_news: bool = False) -> None:
         for decision in decisions.standing(session, image.id, *ABOUT_THE_EYE):
             decisions.undo(session, decision, audit.ITSELF)
     if not before["withdrawn"]:
-        forget_narrowing_since(session, before["patient_id"], before["stated_side"], before["acquired_on"])
+        forget_changes_since(session, before["patient_id"], before["stated_side"], before["acquired_on"])
     eyes.image_changed(session, image, before["patient_id"])
     if before["study_id"] not in (None, image.study_id):
         reports.reconsider(session, before["study_id"])
@@ -50,13 +51,13 @@ def refile(session: Session, image: Image, is_news: bool = False) -> None:
         review_doubts(session, before["patient_id"])
 
 
-def forget_narrowing_since(session: Session, patient_id: int | None, side: str | None, day: date | None) -> None:
-    """A photo of this eye and day has gone, and may have been the baseline. What still holds is raised again."""
+def forget_changes_since(session: Session, patient_id: int | None, side: str | None, day: date | None) -> None:
+    """A photo of this eye and day has gone, which later ones were compared with. What holds is raised again."""
     if patient_id is None or day is None:
         return
     of_patient = WorkItem.image_id.in_(select(Image.id).where(Image.patient_id == patient_id))
-    narrowed = delete(WorkItem).where(of_patient, WorkItem.concern == Concern.NARROWED, WorkItem.taken_on >= day)
-    session.execute(narrowed.where(WorkItem.side == side) if side else narrowed)
+    changes = delete(WorkItem).where(of_patient, WorkItem.concern.in_(_CHANGES), WorkItem.taken_on >= day)
+    session.execute(changes.where(WorkItem.side == side) if side else changes)
 
 
 def review_doubts(session: Session, patient_id: int) -> None:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import bindparam, insert, select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
-from db import decisions, filing
+from db import decisions, erasures, filing
 from db.models import Image
 from db.models.archive import Rejection
 from db.terms import Act
@@ -13,10 +13,10 @@ from db.terms import Act
 _NAMING = select(Rejection.reason, Rejection.actor).where(Rejection.sop_instance_uid == bindparam("uid"))
 
 
-def record(session: Session, note_id: int, sop_instance_uids: Iterable[str], reason: str, actor: str) -> None:
+def record(session: Session, sop_instance_uids: Iterable[str], reason: str, actor: str) -> None:
     for uid in dict.fromkeys(sop_instance_uids):
-        row = {"sop_instance_uid": uid, "note_id": note_id, "reason": reason, "actor": actor}
-        session.connection().execute(insert(Rejection), row)
+        if not erasures.erased(session, [uid]):
+            session.merge(Rejection(sop_instance_uid=uid, reason=reason, actor=actor))
         named = select(Image).where(Image.sop_instance_uid == uid, Image.skip_reason.is_(None))
         for image in session.scalars(named).all():
             _withdraw(session, image, reason, actor)

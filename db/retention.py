@@ -8,11 +8,12 @@ from sqlalchemy.orm import Session
 
 from db import audit
 from db.models import BrokenFile, Delivery, Image, Output, Report, Study
-from db.models.archive import Rejection
 from db.models.work import DROPPABLE
 from db.terms import Action
 
 MOST_AT_ONCE = 50
+KEY_OBJECT = "1.2.840.10008.5.1.4.1.1.88.59"
+"""The SOP class of rejection notes. One that came again after expiring would withdraw what a person has restored."""
 
 
 def commit(session: Session, sop_instance_uids: Collection[str]) -> None:
@@ -41,7 +42,7 @@ def expired_images(session: Session, before: datetime) -> dict[int, str]:
         Image.received_at < before,
         Image.committed == false(),
         Image.replaced_by_id.is_(None),
-        ~exists().where(Rejection.note_id == Image.id),
+        Image.sop_class_uid != KEY_OBJECT,
     )
     return dict(session.execute(query.limit(MOST_AT_ONCE)).all())
 

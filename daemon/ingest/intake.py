@@ -14,7 +14,7 @@ from sqlalchemy.orm import Session
 from daemon.dicom import limits
 from daemon.dicom.header import Header, read_header
 from daemon.dicom.part10 import read_meta
-from daemon.dicom.rejection import RejectionNote, note_in
+from daemon.dicom.rejection import note_in
 from daemon.exceptions import BadFile
 from daemon.ingest.arrival import Arrival
 from daemon.ingest.awaited import Awaited
@@ -115,7 +115,10 @@ class Intake:
                     audit.record(session, arrival.actor, Action.RECEIVE, f"{why}, skipped")
                     receipt = Receipt(None, is_new=False)
                 else:
-                    receipt = _record(session, image, filing, twin, note, arrival)
+                    receipt = _record(session, image, filing, twin, arrival)
+                if note and (receipt.is_new or why):  # an erased patient's note may be about a new visit
+                    uids = [uid[:LONGEST_KEY] for uid in note.sop_instance_uids]
+                    rejections.record(session, uids, note.reason, arrival.actor)
                 if is_kept and not receipt.is_new and not receipts.is_stored(session, image.sha256):
                     path.unlink()
             if twin and twin.is_damaged and receipt.is_correction:
@@ -198,16 +201,10 @@ def _why_unwanted(
     return None
 
 
-def _record(
-    session: Session, image: NewImage, filing: Filing, twin: Twin | None, note: RejectionNote | None, arrival: Arrival
-) -> Receipt:
+def _record(session: Session, image: NewImage, filing: Filing, twin: Twin | None, arrival: Arrival) -> Receipt:
     actor = arrival.actor
     if twin is None:
-        receipt = receipts.receive(session, image, filing, actor)
-        if note and receipt.image_id and receipt.is_new:
-            uids = [uid[:LONGEST_KEY] for uid in note.sop_instance_uids]
-            rejections.record(session, receipt.image_id, uids, note.reason, actor)
-        return receipt
+        return receipts.receive(session, image, filing, actor)
     stored = session.scalars(select(Image).where(Image.sha256 == twin.sha256)).one()
     counted = session.get_one(Image, stored.replaced_by_id or stored.id)
     if twin.is_same:

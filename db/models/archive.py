@@ -96,7 +96,6 @@ class Rejection(Base):
     __tablename__ = "rejections"
 
     sop_instance_uid: Mapped[str] = mapped_column(primary_key=True)
-    note_id: Mapped[int] = mapped_column(ForeignKey("images.id", ondelete="CASCADE"), primary_key=True, index=True)
     reason: Mapped[str]
     actor: Mapped[str]
 

@@ -57,11 +57,9 @@ def _add_to_schema() -> None:
     op.create_index(
         "ix_images_replaced_by_id", "images", ["replaced_by_id"], sqlite_where=replaced, postgresql_where=replaced
     )
-    note = sa.ForeignKey("images.id", name="fk_rejections_note_id", ondelete="CASCADE")
     op.create_table(
         "rejections",
         sa.Column("sop_instance_uid", sa.Text(), primary_key=True),
-        sa.Column("note_id", sa.Integer(), note, primary_key=True, index=True),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("actor", sa.Text(), nullable=False),
     )
@@ -152,14 +150,14 @@ def _replace(image_id: int, heir: int) -> None:
 
 
 def _apply_rejection_notes() -> None:
-    for note_id, sha256, sender in _run(
-        "SELECT id, sha256, sender FROM images WHERE skip_reason IS NOT NULL AND sop_class_uid = :kind", kind=KEY_OBJECT
+    for sha256, sender in _run(
+        "SELECT sha256, sender FROM images WHERE skip_reason IS NOT NULL AND sop_class_uid = :kind", kind=KEY_OBJECT
     ).all():
         if not _path(sha256).exists() or not (note := note_in(_path(sha256), KEY_OBJECT)):
             continue
         why = {"reason": note.reason, "actor": sender or "fundusd"}
         for uid in {uid[:256] for uid in note.sop_instance_uids}:
-            _run("INSERT INTO rejections VALUES (:uid, :note, :reason, :actor)", uid=uid, note=note_id, **why)
+            _run("INSERT INTO rejections VALUES (:uid, :reason, :actor) ON CONFLICT DO NOTHING", uid=uid, **why)
             named = "SELECT id FROM images WHERE sop_instance_uid = :uid AND skip_reason IS NULL AND NOT withdrawn"
             for image_id in _run(named, uid=uid).scalars().all():
                 _run(

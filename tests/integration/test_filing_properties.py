@@ -10,7 +10,7 @@ from itertools import count
 import hypothesis
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from daemon.review import filing
 from daemon.runtime.database import open_database
@@ -46,8 +46,9 @@ class Photo:
     withdrawn: bool = False
 
     def dataset(self, facts=None):
-        is_stranger, facts = self.is_stranger and not facts, facts or self.header
-        name, born = ("Stranger^Sam", 1910 + self.number) if is_stranger else PEOPLE.get(facts["patient"], ("", 0))
+        is_stranger = facts["patient"] is None if facts else self.is_stranger
+        facts = (facts or self.header) | ({"patient": "SHARED"} if is_stranger else {})
+        name, born = ("Stranger^Sam", 1910 + self.number) if is_stranger else PEOPLE[facts["patient"]]
         return photo(
             self.angle,
             person=self.person,
@@ -58,11 +59,18 @@ class Photo:
             InstanceNumber=self.revision,
             PatientID=facts["patient"],
             PatientName=name,
-            PatientBirthDate=f"{born}0101" if born else "",
+            PatientBirthDate=f"{born}0101",
         )
 
 
-class Clinic(RuleBasedStateMachine):
+def contents(archive, view):
+    """Every column but the row ids."""
+    with archive.database.read() as session:
+        rows = session.execute(text(f"SELECT * FROM {view}")).mappings().all()
+    return sorted(({name: value for name, value in row.items() if not name.endswith("_key")} for row in rows), key=str)
+
+
+class Events(RuleBasedStateMachine):
     def __init__(self, new_archive):
         super().__init__()
         self.new_archive = new_archive
@@ -213,7 +221,7 @@ class Clinic(RuleBasedStateMachine):
             for archive in (self.archive, fresh):
                 archive.work()
             for view in VIEWS:
-                assert set(self.archive.rows(f"SELECT * FROM {view}")) == set(fresh.rows(f"SELECT * FROM {view}"))
+                assert contents(self.archive, view) == contents(fresh, view)
             self.check_worklist(fresh)
             hashes = {sha256 for (sha256,) in self.archive.rows(select(Image.sha256))}
             assert {path.stem for path in self.archive.store.files()} == hashes
@@ -258,4 +266,4 @@ def test_the_histories_follow_from_the_final_facts_alone(tmp_path):
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    run_state_machine_as_test(lambda: Clinic(new_archive), settings=budget)
+    run_state_machine_as_test(lambda: Events(new_archive), settings=budget)

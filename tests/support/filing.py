@@ -78,7 +78,7 @@ class Archive:
                 runs.record(session, job.run_id, to_row(analysis, "standin-1"))
 
     def refresh(self):
-        refresh_outdated(self.database, compare=compare)
+        refresh_outdated(self.database, compare=compare, compare_lesions=TOOLKIT.compare_lesions)
 
     def work(self):
         self.analyse()
