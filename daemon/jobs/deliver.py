@@ -74,7 +74,11 @@ class Deliverer:
         name = f"Delivery to {peer}"
         self.job = context.scheduler.add(name, self._send_due)
         for _ in range(len(context.settings.outputs) - 1):
-            context.scheduler.add(name, lambda: self._calls and self._send_due())
+            context.scheduler.add(name, self._send_past_stalled)
+
+    def _send_past_stalled(self) -> None:
+        if self._calls:
+            self._send_due()
 
     def _send_due(self) -> None:
         while started := self._start_call():

@@ -70,7 +70,8 @@ class Upkeep:
 
     def spot_check(self) -> None:
         """Looks for the newest files and a random few, and again at some that were broken."""
-        store, sample, broken = self._context.store, [], {}
+        store, sample = self._context.store, []
+        broken: dict[KeptFile, BrokenFile] = {}
         with self._context.database.read() as session:
             for owner, table in TABLES.items():
                 newest = session.scalar(select(func.max(table.id))) or 0
@@ -78,7 +79,9 @@ class Upkeep:
                     sample += verify.kept_files(session, owner, table.id > after, limit=SAMPLE)
                 column = getattr(BrokenFile, f"{owner}_id")
                 marks = select(column, BrokenFile).where(column.is_not(None))
-                checked = dict(session.execute(marks.order_by(BrokenFile.checked_at).limit(SAMPLE)).all())
+                checked: dict[int, BrokenFile] = dict(
+                    session.execute(marks.order_by(BrokenFile.checked_at).limit(SAMPLE)).all()
+                )
                 files = verify.kept_files(session, owner, table.id.in_(checked))
                 broken |= {file: checked[file.row_id] for file in files}
         faults = {file: fault for file in sample if (fault := file.fault(file.path(store), read=False))}

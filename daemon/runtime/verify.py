@@ -100,11 +100,11 @@ def record(database: Database, store: Store, faults: dict[KeptFile, str | None],
 
 def _marks(session: Session, files: Iterable[KeptFile]) -> dict[KeptFile, bool]:
     """Those that are marked as broken, and whether their loss is accepted."""
-    found = {}
+    found: dict[KeptFile, bool] = {}
     for owner, column in (("image", BrokenFile.image_id), ("output", BrokenFile.output_id)):
         by_id = {file.row_id: file for file in files if file.owner == owner}
         marks = session.execute(select(column, BrokenFile.accepted).where(column.in_(by_id)))
-        found |= {by_id[row_id]: accepted for row_id, accepted in marks}
+        found |= {by_id[row_id]: accepted for row_id, accepted in marks if row_id}
     return found
 
 

@@ -8,7 +8,6 @@ import signal
 import socket
 import struct
 import time
-import warnings
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC
@@ -25,6 +24,7 @@ from daemon.ingest.intake import Arrival, Intake
 from daemon.ingest.manifest.entries import Faults, read_entries
 from daemon.ingest.manifest.table import read_table
 from daemon.runtime.database import open_database
+from daemon.runtime.logs import start_logging
 from daemon.runtime.store import Store
 from daemon.settings import load_settings
 from db.terms import Origin
@@ -134,7 +134,7 @@ def fuzz(name, folder, seed, count):
 
 
 def _feed(name, folder, seed, count, results):
-    warnings.simplefilter("ignore")
+    start_logging("error")
     chance, outcomes, longest = random.Random(seed), Counter(), 0
     with mock.patch("uuid.uuid4", lambda: mock.Mock(int=chance.getrandbits(127))):  # the UIDs follow the seed too
         seeds, read = PARSERS[name](folder)
