@@ -33,7 +33,8 @@ PAUSES = {"nobody browsing": None, "a page every 0.2 s": 0.2, "one client withou
 PAGES = (
     "/",
     "/?concern=suspected&offset=10000",
-    "/?concern=identity",
+    "/?concern=misfiled",
+    "/?concern=retake",
     "/?since=2025-01-01",
     "/worklist/{item}/next?concern=narrowed",
     "/patients",

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from sqlalchemy import ColumnElement, delete, func, select, tuple_
+from sqlalchemy import ColumnElement, delete, false, func, or_, select, true, tuple_, union_all
 from sqlalchemy.orm import Session, joinedload
 
 from db import decisions
@@ -13,10 +13,12 @@ from db.models import Image, StoredResult, WorkItem
 from db.terms import Act, Age, Concern, Origin
 
 RECENT = timedelta(days=30)
+MOST_COUNTED = 999
 RANKS = {concern: rank for rank, concern in enumerate(Concern)}
 PROMPTS = (Concern.URGENT, Concern.REVIEW)
 """One finding at two levels."""
 
+_RANKED_BY_PROMPT = Concern.IDENTITY, Concern.MISFILED, Concern.NOT_FILED
 _ORDER = WorkItem.age, WorkItem.rank, WorkItem.raised_at, WorkItem.id
 _OF_FILING = (Concern.IDENTITY, Concern.NOT_FILED, Concern.RETAKE)
 
@@ -33,10 +35,12 @@ class Filter:
 
     def conditions(self) -> list[ColumnElement[bool]]:
         found: list[ColumnElement[bool]] = []
-        if ranks := [RANKS[each] for each in self.concerns if each in PROMPTS and self.with_unfiled]:
-            found.append(WorkItem.concern.in_(self.concerns) | WorkItem.rank.in_(ranks))
-        elif self.concerns:
-            found.append(WorkItem.concern.in_(self.concerns))
+        if self.concerns:  # by rank wherever that says the same, which the index of the list's order can serve
+            unfiled = [each for each in self.concerns if each in _RANKED_BY_PROMPT]
+            ranks = [RANKS[each] for each in self.concerns if each not in unfiled]
+            by_rank = WorkItem.age.in_(list(Age)) & WorkItem.rank.in_(ranks)
+            by_rank &= true() if self.with_unfiled else WorkItem.concern.not_in(_RANKED_BY_PROMPT)
+            found.append(or_(by_rank if ranks else false(), WorkItem.concern.in_(unfiled) if unfiled else false()))
         if self.since:
             found.append(WorkItem.taken_on >= self.since)
         if self.until:
@@ -71,12 +75,16 @@ def about(session: Session, image: Image, side: str | None) -> Sequence[WorkItem
 
 
 def counts(session: Session, wanted: Filter) -> Counter[tuple[Concern | None, Age]]:
-    """As many as each concern's filter would list. None stands for all."""
-    groups = WorkItem.age, WorkItem.rank, WorkItem.concern
+    """As many as each concern's filter would list; None stands for all. Counting stops after MOST_COUNTED of a kind."""
+    columns = select(WorkItem.concern, WorkItem.age, WorkItem.rank).where(*wanted.conditions())
+    kinds = (
+        select(columns.where(WorkItem.concern == concern, WorkItem.age.in_(ages)).limit(MOST_COUNTED + 1).subquery())
+        for concern in Concern
+        for ages in ([Age.RECENT], [Age.SENT_LATE, Age.HISTORY])
+    )
+    rows = union_all(*kinds).subquery()
     found: Counter[tuple[Concern | None, Age]] = Counter()
-    for age, rank, concern, count in session.execute(
-        select(*groups, func.count()).where(*wanted.conditions()).group_by(*groups)
-    ):
+    for concern, age, rank, count in session.execute(select(rows, func.count()).group_by(*rows.c)):
         found.update({(each, Age(age)): count for each in (None, concern, list(Concern)[rank])})
     return found
 

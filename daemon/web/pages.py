@@ -26,10 +26,11 @@ def waiting(backend: WithBackend, request: Request, choice: Chosen, offset: Offs
     with backend.database.read() as session:
         counts, decision = worklist.counts(session, choice.with_concerns(())), own_decision(session, request, done)
 
-    def tally(concern: Concern | None) -> tuple[int, int]:
+    def tally(concern: Concern | None) -> list[str]:
         """Of recent photos, and of older ones."""
         recent, *older = (counts[concern, age] for age in Age)
-        return recent, sum(older)
+        most = worklist.MOST_COUNTED
+        return [f"{most}+" if count > most else str(count) for count in (recent, sum(older))]
 
     listed = listings.waiting(backend, request, choice, offset, ROWS)
     return page(

@@ -41,7 +41,7 @@ def test_a_reviewer_empties_the_days_list_and_stops_before_the_archive(users, da
     assert waiting(ann) == [(None, "not_filed"), ("MILD", "review"), ("DARK", "retake"), ("OLD", "urgent")]
     assert waiting(ann, concern="urgent") == [(None, "not_filed"), ("OLD", "urgent")]
     assert waiting(ann, concern="suspected") == [("MILD", "review"), ("OLD", "urgent")]
-    assert "3 All + 1 older 1 Urgent + 1 older" in words(ann.get("/"))
+    assert "3 All and 1 older 1 Urgent and 1 older" in words(ann.get("/"))
     assert "Confirm" not in words(eve.get("/images/3")) and "Correct" not in words(eve.get("/images/3"))
 
     page = submit(ann, ann.get("/worklist/999/next"), "confirm", note=MARKUP)
