@@ -1,8 +1,7 @@
-"""Redraws the docs' pictures from the demo. Needs Chromium: python -m docs.draw_demo"""
+"""Redraws the README's pictures from the demo. Needs Chromium: python -m docs.draw_demo"""
 
 import re
 import subprocess
-from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,9 +27,5 @@ if __name__ == "__main__":
             wait_for(lambda: browser.title.startswith("Worklist"))
             browser.get(f"{address.partition('#')[0]}patients/1")
             browser.save_screenshot(DOCS / "web.png")
-            resize(browser, 1280, 960)
-            browser.get(f"{address.partition('#')[0]}?concern=narrowed")
-            browser.get(browser.find_element("css selector", ".work a").get_property("href"))
-            Image.open(BytesIO(browser.get_screenshot_as_png())).convert("RGB").save(DOCS / "reviewing.jpg", quality=85)
         finally:
             demo.terminate()
