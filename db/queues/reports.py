@@ -29,6 +29,7 @@ from db.terms import Priority, State
 PATIENCE = timedelta(minutes=2)
 """How long a live study's report waits for the patient's earlier images."""
 
+_DOCUMENTS = ("sr", "pdf")
 _IS_OPEN = Report.finished_at.is_(None)
 _OF_STUDY = Report.result_id.is_(None)
 
@@ -157,10 +158,22 @@ def record(
     if not outputs:
         session.delete(report)
     for output in outputs:
+        _hold_back_what_it_retracts(session, report.study_id, output)
         output.report_id = report_id
         output.deliveries = [Delivery(destination=destination) for destination in destinations]
         session.add(output)
     return True
+
+
+def _hold_back_what_it_retracts(session: Session, study_id: int, new: Output) -> None:
+    """What has not reached the PACS yet must not go there with a photo that is known to be someone else's."""
+    gone = {key for key, photo in new.statement.get("photos", {}).items() if photo["status"] == "removed"}
+    for old in written(session, study_id) if gone else ():
+        part = new.statement["part"]
+        is_alike = (old.kind in _DOCUMENTS) == (new.kind in _DOCUMENTS) and old.statement.get("part", part) == part
+        shown = {key for key, photo in old.statement.get("photos", {}).items() if photo["status"] != "removed"}
+        if is_alike and old.patient_id == new.patient_id and shown & gone:
+            session.execute(delete(Delivery).where(Delivery.output_id == old.id, Delivery.state != State.DONE))
 
 
 def written(session: Session, study_id: int) -> Sequence[Output]:

@@ -12,10 +12,11 @@ from daemon.reports.reading import content, summary, values, verdicts
 from daemon.review import filing, findings
 from daemon.review.erase import erase_image, erase_patient
 from daemon.runtime.database import SQLITE_FILE, open_database
+from daemon.settings.peers import Peer
 from db import corrections
 from db.clock import now
 from db.history.change import CHANGE_THRESHOLD_DEG
-from db.models import Image, Output, Patient, Report, Run, WorkItem
+from db.models import Delivery, Image, Output, Patient, Report, Run, WorkItem
 from db.queues import reports
 from pipeline import comparison
 from pipeline.results import Result
@@ -231,6 +232,21 @@ def test_a_moved_photo_is_reported_under_the_right_person_and_taken_from_the_wro
     assert cited(by_patient["P1"].PredecessorDocumentsSequence) == [first.sr.SOPInstanceUID]
     assert not [each for each in sent.of("DOC") if each.PatientID == "P1" and "Bob" in pdf_text(each)]
     assert len({each.SeriesInstanceUID for each in sent}) == len(sent) == 7
+
+
+@on_sqlite
+def test_what_still_waits_for_the_pacs_is_held_back_once_its_photo_is_known_to_be_another_s(clinic):
+    clinic.settings = clinic.settings.model_copy(update={"destinations": (Peer.model_validate("PACS@127.0.0.1:104"),)})
+    clinic.photo(person=2, wants_report=False, PatientID="P2", **taken(2020))
+    own, other = clinic.photo(**STUDY), clinic.photo(ImageLaterality="R", **STUDY)
+    clinic.write()
+    with clinic.deciding(other) as (session, image):
+        filing.move(session, image, "Kim", filing.patient_for(session, image, "P2"))
+    clinic.write()
+    with clinic.database.read() as session:
+        waiting = session.scalars(select(Output).join(Delivery).where(Output.patient_id == 2)).all()
+    shown = [(o.kind, int(k)) for o in waiting for k, p in o.statement["photos"].items() if p["status"] != "removed"]
+    assert sorted(shown) == [(kind, own) for kind in ("overlay", "pdf", "segmentation", "sr")]
 
 
 @on_sqlite
