@@ -158,7 +158,8 @@ class FaultRun:
         self._answers.append(lambda: 0xA700)
 
     def sender_stalls(self):
-        self._stalled.append(wire := Wire(self.daemon.port))
+        wire = self.daemon.wait_for(lambda: (wire := Wire(self.daemon.port)).accepted and wire)  # after a flood
+        self._stalled.append(wire)
         wire.begin("1.2.3", data_of(photo())[:1000])
 
     def sender_aborts(self):
