@@ -128,7 +128,8 @@ class Patches:
         scale = augment.log_uniform(rng, 0.85, 1.25)
         affine = augment.random_placement(rng, place + rng.uniform(-0.3, 0.3, 2) * PATCH, PATCH, scale)
         patch, inside = augment.crop(photo.view, affine, (PATCH, PATCH))
-        image, targets = augment.as_float(patch), np.zeros((PATCH, PATCH, 4), np.uint8)
+        image = augment.as_float(patch)
+        targets: Pixels = np.zeros((PATCH, PATCH, 4), np.uint8)
         if rng.random() < 0.45:
             donor, affine = self.at_a_lesion(rng, scale * len(photo.view) * rng.uniform(0.7, 1.1))
             graft = cv2.warpAffine(self.grafts[donor], affine, (PATCH, PATCH), borderValue=(128, 128))

@@ -83,8 +83,8 @@ def read_evidence(logits: Values, kind: Kind) -> dict[Region, Map]:
 def with_confluence(evidence: Map, inside: Mask) -> Map:
     """Non-perfusion that is doubtful over a wide area is likely: a wide area has no edge in the network's sight."""
     doubtful = (evidence > _DOUBTFUL[0]) & (evidence < _DOUBTFUL[1]) & inside
-    shares = np.dstack([doubtful, inside]).astype(np.float32)
-    shares = cv2.GaussianBlur(cv2.resize(shares, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA), (0, 0), 5)
+    marked = np.dstack([doubtful, inside]).astype(np.float32)
+    shares = cv2.GaussianBlur(cv2.resize(marked, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA), (0, 0), 5)
     return np.asarray(evidence + _CONFLUENCE * cv2.resize(shares[..., 0] / (shares[..., 1] + 1e-3), inside.shape[::-1]))
 
 

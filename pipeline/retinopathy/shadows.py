@@ -29,7 +29,7 @@ def shadows_among(haemorrhages: Mask, view: Pixels) -> Mask:
         part = view[top : y + height + reach, left : x + width + reach]
         region = cv2.fillPoly(np.zeros(part.shape[:2], np.uint8), [contour], 1, offset=(-left, -top))
         outside = (cv2.dilate(region, brush) > region) & (part[..., 0] > 0)
-        inside = (cv2.dilate(outside.view(np.uint8), brush) & region) > 0
+        inside = (cv2.dilate(outside.view(np.uint8), brush) > 0) & (region > 0)
         step = np.median(part[outside, 1]) - np.median(part[inside, 1]) if inside.any() else 0
         dark = np.median(part[region > 0, 0]) < max(_DARK * usual_red, _BLACK)
         if step < _LEAST_EDGE * max(usual_green, _BLACK) and (dark or cv2.contourArea(contour) > _WIDE * shadows.size):

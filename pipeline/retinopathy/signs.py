@@ -21,7 +21,7 @@ def _spots(evidence: Map, allowed: Mask) -> Values:
     found = ((evidence > _FAINT) & allowed).view(np.uint8)
     boxes = map(cv2.boundingRect, cv2.findContours(found, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0])
     rows = [(x + w / 2, y + h / 2, evidence[y : y + h, x : x + w].max()) for x, y, w, h in boxes]
-    return np.array(rows).reshape(-1, 3) / [*evidence.shape[::-1], 1]
+    return np.asarray(np.array(rows).reshape(-1, 3) / [*evidence.shape[::-1], 1])
 
 
 def plainest_class(signs: Values) -> float:
