@@ -63,7 +63,7 @@ def draw_nonperfusion(rng: Generator, grey: Map) -> Map:
     mottle = 1 + rng.uniform(0.01, 0.1) * clouds(rng, grey.shape, int(rng.integers(6, 24)))
     grain = rng.standard_normal(grey.shape, np.float32) * np.float32(rng.uniform(0, 0.012))
     grey += closed * (ground * mottle * np.float32(rng.uniform(0.4, 1)) + grain - grey)
-    return closed
+    return np.asarray(closed)
 
 
 def vary_nonperfusion(rng: Generator, grey: Map, outlined: Map) -> None:

@@ -31,7 +31,7 @@ _ARTEFACTS = {
     artefacts.add_dark_patch: 0.09,
     artefacts.add_lashes: 0.03,
     artefacts.add_flare: 0.03,
-    artefacts.add_reflexes: 0.03,
+    artefacts.add_reflexes: 0.06,
     artefacts.add_dust: 0.25,
     augment.add_glare: 0.04,
     augment.add_sheen: 0.05,
@@ -87,10 +87,10 @@ class Patches:
         self.odds = roots / roots.sum(axis=1, keepdims=True)
 
     def __call__(self, rng: Generator) -> tuple[Values, ...]:
-        is_idrid = rng.random() < 0.55
+        is_idrid = rng.random() < 0.45
         image, inside, targets = self.outlined(rng) if is_idrid else self.counter_example(rng)
         for draw, odds in _ARTEFACTS.items():
-            if rng.random() < (0.35 * odds if is_idrid else odds):
+            if rng.random() < (0.5 * odds if is_idrid else odds):
                 before = image[..., 1] + 0.01
                 draw(rng, image)
                 if draw is artefacts.add_dark_patch:  # what a shadow hides cannot be found
@@ -99,22 +99,19 @@ class Patches:
         return augment.starve(rng, view) if rng.random() < 0.1 else view, targets * inside[..., None]
 
     def at_a_lesion(self, rng: Generator, side: float) -> tuple[int, Affine]:
-        lesion = rng.choice(4, p=[0.33, 0.29, 0.18, 0.2])
+        lesion = rng.choice(4, p=[0.27, 0.31, 0.22, 0.2])
         photo = int(rng.choice(len(self.diseased), p=self.odds[lesion]))
         place = rng.choice(self.places[lesion][photo]) + rng.uniform(-0.4, 0.4, 2) * PATCH
         return photo, augment.random_placement(rng, place, PATCH, side / STORED_SIDE)
 
     def outlined(self, rng: Generator) -> tuple[Values, Mask, Pixels]:
-        side = augment.log_uniform(rng, 900, 1170) if rng.random() < 0.8 else rng.uniform(600, 800)
+        side = augment.log_uniform(rng, 900, 1170) if rng.random() < 0.85 else rng.uniform(600, 900)
         photo, affine = self.at_a_lesion(rng, side)
         if rng.random() < 0.25:
             affine = augment.random_placement(rng, rng.uniform(0.1, 0.9, 2) * STORED_SIDE, PATCH, side / STORED_SIDE)
         view, labels = self.diseased[photo]
         patch, inside = augment.crop(view, affine, (PATCH, PATCH))
-        if side < 900:  # as a small photo is read: enlarged
-            shrunk = cv2.resize(patch, None, fx=0.8, fy=0.8, interpolation=cv2.INTER_AREA)
-            patch = cv2.resize(shrunk, (PATCH, PATCH))
-        elif rng.random() < 0.25:  # the healthy photos are all enlarged: softness must not mean health
+        if rng.random() < 0.35:  # the healthy photos are all enlarged: softness must not mean health
             patch = cv2.GaussianBlur(patch, (0, 0), rng.uniform(0.4, 0.9))
         return augment.as_float(patch), inside, cv2.warpAffine(labels, affine, (PATCH, PATCH))
 
@@ -131,16 +128,13 @@ class Patches:
         image = augment.as_float(patch)
         targets: Pixels = np.zeros((PATCH, PATCH, 4), np.uint8)
         if rng.random() < 0.45:
-            donor, affine = self.at_a_lesion(rng, scale * len(photo.view) * rng.uniform(0.7, 1.1))
+            donor, affine = self.at_a_lesion(rng, scale * len(photo.view) * rng.uniform(0.85, 1.1))
             graft = cv2.warpAffine(self.grafts[donor], affine, (PATCH, PATCH), borderValue=(128, 128))
             contrast = (graft - np.float32(128)) * np.float32(rng.uniform(0.6, 1.1) / _GRAFT_STEPS)
             contrast = cv2.GaussianBlur(contrast, (0, 0), rng.uniform(0.3, 0.9))
-            targets = cv2.warpAffine(self.diseased[donor][1], affine, (PATCH, PATCH))
-            # IDRiD's camera records next to no blue. In others, hard exudates are yellow and soft ones white.
-            white = cv2.dilate(targets[..., 3], np.ones((7, 7), np.uint8)) / np.float32(255)
-            blue = contrast[..., 1] * (rng.uniform(0.2, 1) + rng.uniform(0, 1) * cv2.blur(white, (5, 5)))
-            image *= np.exp(np.dstack([contrast, blue]))
-            targets *= (patch[..., 1:2] > 18) & (patch[..., 1:2] < 215)
+            image *= np.exp(np.dstack([contrast, contrast[..., 1] * np.float32(rng.uniform(0.2, 0.8))]))
+            readable = (patch[..., 1:2] > 18) & (patch[..., 1:2] < 215)
+            targets = cv2.warpAffine(self.diseased[donor][1], affine, (PATCH, PATCH)) * readable
         return image, inside, targets
 
 
@@ -153,7 +147,7 @@ def loss(maps: Tensor, _classes: Tensor, labels: Tensor) -> Tensor:
     # One wrong speck costs few pixels and raises a whole eye, so peaks far from any lesion are charged apart.
     clear = F.max_pool2d(F.max_pool2d(truth.amax(dim=1, keepdim=True), 8), 3, 1, 1) == 0
     specks = (F.softplus(F.max_pool2d(logits, 8)) * clear).mean()
-    return 15 * F.binary_cross_entropy_with_logits(logits, truth) + (1 - dice).mean() + 5 * specks
+    return 15 * F.binary_cross_entropy_with_logits(logits, truth) + (1 - dice).mean() + 8 * specks
 
 
 if __name__ == "__main__":
