@@ -26,7 +26,9 @@ def maps_of_masks(artery: Pixels, vein: Pixels, vessel: Pixels, inside: Mask, to
     arteries, veins = in_frame(artery), in_frame(vein)
     vessels = np.maximum.reduce([in_frame(vessel), arteries, veins])
     vein_share = (veins + 1e-3) / (arteries + veins + 2e-3)
-    return VesselMaps(np.full(inside.shape, 128, np.uint8), inside, vessels, vessels * vein_share, np.zeros_like(vessels))
+    return VesselMaps(
+        np.full(inside.shape, 128, np.uint8), inside, vessels, vessels * vein_share, np.zeros_like(vessels)
+    )
 
 
 if __name__ == "__main__":

@@ -90,8 +90,8 @@ def erase(session: Session, extent: Extent, actor: str) -> Gone:
     _delete_empty(session, studies)
     _clear_conflicts(session, uids)
     for record_id, name in names:
-        if record_id and record_id not in record_ids and (record := session.get(Patient, record_id)):
-            identity.disown(session, record, name)
+        if record_id and record_id not in record_ids and (other := session.get(Patient, record_id)):
+            identity.disown(session, other, name)
     for patient_id in session.scalars(select(Patient.id).where(Patient.id.in_(left))).all():
         eyes.mark_patient_outdated(session, patient_id)
         filing.review_doubts(session, patient_id)

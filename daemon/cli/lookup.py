@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from daemon.exceptions import Problem
@@ -44,7 +44,7 @@ def find_image(session: Session, sop_instance_uid: str, number: int | None) -> I
 
 def pictures_of(session: Session, patient: Patient | None) -> Sequence[Image]:
     """With those that wait under one of the patient's IDs. None stands for nobody."""
-    whose = Image.patient_id.is_(None)
+    whose: ColumnElement[bool] = Image.patient_id.is_(None)
     if patient:
         ids = select(Patient.id).where((Patient.id == patient.id) | (Patient.merged_into_id == patient.id))
         whose = (Image.patient_id == patient.id) | (whose & Image.claimed_patient_id.in_(ids))

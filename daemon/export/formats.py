@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from daemon.csv_cells import as_text
 from daemon.exceptions import Problem
+from daemon.export.cells import as_text
 from daemon.export.columns import DataType, ExportColumn
 
 Batch = Sequence[Sequence[Any]]

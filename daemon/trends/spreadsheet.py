@@ -5,7 +5,7 @@ import re
 from dataclasses import fields
 from io import StringIO
 
-from daemon.csv_cells import to_cell
+from daemon.export.cells import to_cell
 from daemon.measures import VESSEL_MEASURES
 from daemon.trends.trend import OTHER_MEASURES, Extent, Trend, TrendVisit
 from pipeline.terms import Region

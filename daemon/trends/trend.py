@@ -141,7 +141,7 @@ def read_trend(session: Session, patient: models.Patient) -> Trend:
     for visit in trends.visits_of(session, patient.id, [measure.key for measure in OTHER_MEASURES]):
         visits[visit.eye_id].append(_visit(visit, extents[visit.id], images[visit.id]))
     updating = any(eye.outdated for eye in eyes) or trends.unanalysed(session, patient.id)
-    updating = updating or session.scalar(select(priors.are_awaited(patient.id)))
+    updating = updating or bool(session.scalar(select(priors.are_awaited(patient.id))))
     by_side = {eye.side: _eye(eye, visits[eye.id]) for eye in eyes if visits[eye.id]}
     thresholds = [visit.threshold_deg for each in visits.values() for visit in each if visit.threshold_deg]
     threshold = max(thresholds, default=CHANGE_THRESHOLD_DEG)

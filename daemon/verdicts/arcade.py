@@ -44,7 +44,7 @@ class ArcadeVerdict:
 def follow(visits: Sequence[Photos], fingerprint: str, pair: Pair) -> list[ArcadeVerdict]:
     """For visits that share a baseline, without their misfiled photos.
 
-    The baseline is the first visit that can be measured, unless most of the others can only be compared with a later one.
+    The baseline is the first that can be measured, unless most others can only be compared with a later one.
     """
     usable = [[photo for photo in photos if not _unfitness(photo, fingerprint)] for photos in visits]
     traced = [at for at, photos in enumerate(usable) if any(photo.angle_deg is not None for photo in photos)]

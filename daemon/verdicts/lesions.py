@@ -74,8 +74,8 @@ def progress(
 
 
 def _stored(session: Session, eye_id: int) -> dict[str, Progress]:
-    query = select(Visit.lesions_compared, Visit.progressed, VisitLesion.region, VisitLesion.new_count)
-    query = query.add_columns(VisitLesion.gone_count).join(VisitLesion).where(Visit.eye_id == eye_id)
+    lesion = VisitLesion.region, VisitLesion.new_count, VisitLesion.gone_count
+    query = select(Visit.lesions_compared, Visit.progressed, *lesion).join(VisitLesion).where(Visit.eye_id == eye_id)
     counts: dict[tuple[str, bool | None], dict[str, tuple[int | None, int | None]]] = defaultdict(dict)
     for compared, progressed, region, new, gone in session.execute(query):
         counts[compared or "", progressed][region] = new, gone

@@ -10,7 +10,7 @@ revision = "0003"
 down_revision = "0002"
 
 INSTANT = sa.DateTime(timezone=True)
-VESSELS = dict.fromkeys(
+VESSELS: dict[str, Any] = dict.fromkeys(
     ("crae_d", "crve_d", "avr", "density", "fractal_dimension", "artery_tortuosity", "vein_tortuosity"), sa.Double()
 )
 FINDINGS = {"attention": sa.Text(), "attention_reason": sa.Text(), "grade": sa.Integer(), "maculopathy": sa.Boolean()}
@@ -134,8 +134,8 @@ def upgrade() -> None:
         sa.Column("taken_on", sa.Date()),
         sqlite_autoincrement=True,
     )
-    for index in (["age", "rank", "raised_at", "id", "concern", "taken_on"], ["concern", "age", "taken_on"]):
-        op.create_index(f"ix_work_items_{'_'.join(index)}", "work_items", index)
+    for keys in (["age", "rank", "raised_at", "id", "concern", "taken_on"], ["concern", "age", "taken_on"]):
+        op.create_index(f"ix_work_items_{'_'.join(keys)}", "work_items", keys)
     now = sa.bindparam("now", datetime.now(UTC), INSTANT)
     for statement in CARRY_OVER:
         op.execute(sa.text(statement).bindparams(now) if ":now" in statement else statement)

@@ -46,7 +46,7 @@ def test_a_healthy_left_eye(plain):
     assert (plain.view, plain.uncertain_veins, plain.single_vein) == ("macula", (), None)
     assert plain.disc == pytest.approx([105, 325], abs=8)
     assert plain.fovea == pytest.approx([353, 352], abs=8)
-    assert plain.openness.angle_deg == pytest.approx(137, abs=4)
+    assert plain.openness.angle_deg == pytest.approx(138.5, abs=1)
     assert plain.arcade.superior_crossing[1] < plain.disc[1] < plain.arcade.inferior_crossing[1]
     assert set(plain.arcade.models) == {"spline", "jacobi", "parabola", "dual_parabola"}
     assert plain.retinopathy.suspected is False

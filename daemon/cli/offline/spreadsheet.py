@@ -4,7 +4,7 @@ import csv
 from io import StringIO
 from typing import Any
 
-from daemon.csv_cells import to_cell
+from daemon.export.cells import to_cell
 from daemon.measures import LESION_MEASURES, OPENNESS, VESSEL_MEASURES
 from pipeline.terms import Region
 
