@@ -1,5 +1,6 @@
 """`fundusd export`"""
 
+import gc
 import getpass
 import sys
 from pathlib import Path
@@ -46,6 +47,7 @@ def export(
     with database.read() as session:
         if waiting := unfinished(session):
             print(f"{waiting:,} images or eyes are not worked out yet: see `fundusd status`.", file=sys.stderr)
+    gc.set_threshold(100_000)  # rows hold no cycles, and come by the thousand
     counts = cohort.export(database, file, per, pseudonyms, getpass.getuser())
     print(f"{counts['rows']:,} rows are in {file}, and their dictionary in {cohort.dictionary_path(file)}.")
     for mark in filter(counts.get, cohort.MARKS):
