@@ -1,7 +1,7 @@
 """Which lesions are new and which have gone, within the retina that two visits both show."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import TypeAlias
 
 import cv2
@@ -18,9 +18,11 @@ Carry: TypeAlias = Callable[[Points], Points]
 
 # A small haemorrhage in one photo is a microaneurysm in the next, so a lesion is sought among all of its colour.
 _FAMILIES = ((Region.MICROANEURYSM, Region.HAEMORRHAGE), (Region.HARD_EXUDATE, Region.SOFT_EXUDATE))
+_WEIGHTS = {Region.HARD_EXUDATE: 1 / 3}  # one patch is outlined as many specks, and so is a reflex
+_ALLOWANCE = 7
 _SAME_PLACE = 0.035  # in D
 _RIM = 0.08  # in D: left out of every field
-_LEAST_DETAIL = 0.6  # share of one photo's vessels that another must show at a place, for lesions to be ruled out there
+_LEAST_DETAIL = 0.8  # share of one photo's vessels that another must show at a place, for lesions to be ruled out there
 _DETAIL_REACH = 0.2  # in D
 _LEAST_SHARED_AREA = 0.5  # in D²
 _GRID_STEP = 9  # px of the frame
@@ -72,15 +74,14 @@ def compare_lesions(
             if all(region in photo.outlines for photo in (*earlier, *later)):
                 (new, kept, grown), (gone, _, lost) = now.unmatched(region, family), then.unmatched(region, family)
                 classes[region] = ClassChange(new, gone, kept, grown, lost)
-    return LesionChange(classes, shared, has_progressed(list(classes.values())))
+    return LesionChange(classes, shared, has_progressed(classes))
 
 
-def has_progressed(classes: Sequence[ClassChange]) -> bool:
+def has_progressed(classes: Mapping[Region, ClassChange]) -> bool:
     """Repeat photos of a sick eye differ in many faint lesions, so the allowance grows with what is there already."""
-    new, gone, kept = (
-        sum(getattr(each, name) for each in classes) for name in ("new_count", "gone_count", "kept_count")
-    )
-    return new - gone > 6 + 0.5 * (gone + kept)
+    counts = [_WEIGHTS.get(region, 1) * np.array(astuple(each)[:3]) for region, each in classes.items()]
+    new, gone, kept = sum(counts, np.zeros(3))
+    return bool(new - gone > _ALLOWANCE + 0.5 * (gone + kept))
 
 
 class _Chart:

@@ -69,5 +69,19 @@ def test_nothing_is_new_where_the_earlier_photo_could_not_have_shown_it():
     assert counts(change([photo(MACULA, [], hazy=True)], [photo(MACULA, [*above, 0.6 + 0.6j])])) == (1, 0)
 
 
+@pytest.mark.parametrize(
+    ("region", "before", "after", "progressed"),
+    [
+        (Region.HAEMORRHAGE, 0, 7, False),
+        (Region.HAEMORRHAGE, 0, 8, True),
+        (Region.HAEMORRHAGE, 10, 20, False),
+        (Region.HARD_EXUDATE, 0, 20, False),
+    ],
+)
+def test_progression_needs_more_than_repeat_photos_differ_by(region, before, after, progressed):
+    earlier, later = ([photo(MACULA, CENTRAL[:count], region)] for count in (before, after))
+    assert change(earlier, later).progressed == progressed
+
+
 def test_another_eye_is_not_compared():
     assert change([photo(MACULA, [])], [photo(MACULA, CENTRAL, seed=2)]) is None
