@@ -1,8 +1,15 @@
 import pytest
+from pynetdicom import _config
 
 from daemon.runtime.database import open_database
 from daemon.settings import load_settings
 from tests.support.postgres import Postgres
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _restricted_storage():
+    """A listener made in this process turns the switch on, and every later test's PACS would then accept any class."""
+    _config.UNRESTRICTED_STORAGE_SERVICE = False
 
 
 @pytest.fixture(scope="session")

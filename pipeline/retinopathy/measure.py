@@ -27,6 +27,8 @@ def add_retinopathy(
     result: Result, reading: Reading, macula: Macula, options: Options, vessels: Mask | None = None
 ) -> Result:
     """`vessels`, in the view, keeps the published method off them. That method only draws: the grade stays ours."""
+    if macula.underexposed:
+        return result
     scene, kind = reading.scene, reading.kind
     grown = reading.grow()
     found, masks = _graded(reading, grown, macula), grown.masks
@@ -68,7 +70,7 @@ def add_attention(result: Result, macula: Macula | None = None) -> Result:
     """There is no `macula` for a picture that was refused at first sight."""
     if result.status is Status.UNSUPPORTED:
         return result
-    unreadable = macula.unreadable if macula and result.retinopathy else result.reason
+    unreadable = macula.unreadable if macula and (result.retinopathy or macula.underexposed) else result.reason
     attention, reason = attend(result, unreadable, small=bool(macula and macula.small))
     readable, quality = not unreadable and result.kind is not Kind.OCTA, macula.quality if macula else None
     return replace(result, attention=attention, attention_reason=reason, macula_readable=readable, quality=quality)

@@ -21,6 +21,7 @@ _SMALL_FIELD_PX = 750
 _LEAST_DISTANCE_PX = 130  # from disc to fovea: a pixel is then 35 µm, and a microaneurysm two or three of them
 _LEAST_COVER = 0.95
 _LEAST_LIGHT = 0.55
+_LEAST_GREEN = 10  # grey levels: below it, one step of noise is as dark as a microaneurysm
 _LEAST_MACULAR_VESSELS = 0.012
 _LEAST_VESSELS = 0.04
 _LEAST_CONTRAST = 0.07
@@ -64,6 +65,7 @@ class Macula:
     unreadable: str | None = None  # why disease cannot be ruled out
     small: bool = False  # readable, but early lesions are a pixel or two wide
     quality: float | None = None  # of the whole colour photo
+    underexposed: bool = False
 
 
 def read_macula(scene: Scene, kind: Kind, maps: VesselMaps | None) -> Macula:
@@ -71,6 +73,8 @@ def read_macula(scene: Scene, kind: Kind, maps: VesselMaps | None) -> Macula:
     if maps is None:
         return Macula(_NO_MACULA if kind is Kind.FA and not gradability.fovea_found(scene) else None)
     readability = Readability.of(maps)
+    if maps.inside.any() and np.median(maps.green[maps.inside]) < _LEAST_GREEN:
+        return Macula("The photo is too dark to rule out disease.", quality=readability.quality, underexposed=True)
     return Macula(_check(scene, readability), scene.field.diameter < _SMALL_FIELD_PX, readability.quality)
 
 

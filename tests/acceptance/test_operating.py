@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -53,7 +54,9 @@ def test_a_wrong_setting_is_one_clear_line(serve, tmp_path):
 
 def test_a_second_daemon_on_the_same_data_refuses_to_start(tmp_path, database_url, serve):
     with Daemon(tmp_path, database_url=database_url) as daemon:
-        same = ["--database-url", database_url] if database_url else ["--data-dir", daemon.data_dir]
+        same = ["--data-dir", daemon.data_dir]
+        if database_url:  # as from another machine, where only the database's lock can tell
+            same = ["--database-url", database_url, "--data-dir", shutil.copytree(daemon.data_dir, tmp_path / "copy")]
         assert_refused(serve(*same), "Another fundusd is running")
         assert json.loads(daemon.cli("status", "--json").stdout)["running"]
         daemon.kill()

@@ -43,6 +43,12 @@ def test_a_healthy_eye_is_cleared(analyse):
     assert result.quality > 0.5
 
 
+def test_the_noise_of_an_underexposed_shot_is_no_disease(analyse):
+    dark = cv2.imdecode(cv2.imencode(".jpg", RETINA // 12)[1], cv2.IMREAD_COLOR)
+    result = analyse(dark, side=1411)
+    assert (result.attention, result.retinopathy) == ("retake", None) and "too dark" in result.attention_reason
+
+
 def test_more_disease_scores_higher_and_a_disputed_side_hides_none(analyse):
     some, much = (analyse(with_lesions(RETINA, FOVEA, count), eye=Eye.RIGHT) for count in (4, 40))
     assert 0.5 < some.retinopathy.score < much.retinopathy.score

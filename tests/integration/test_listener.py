@@ -150,7 +150,7 @@ def test_received_text_never_becomes_a_path(daemon):
 
 def test_files_are_private_and_the_log_names_nobody(daemon):
     daemon.push(photo(PatientID="SECRET123", PatientName="Mononym"), photo(PatientID="SECRET123", behaviour="raise"))
-    daemon.wait_for(lambda: "MemoryError" in daemon.log)
+    daemon.wait_for(lambda: "MemoryError" in daemon.log and daemon.count(Run, Run.failures > 0))
     with daemon.database.write() as session:  # or it would be tried for ever
         session.execute(delete(Run).where(Run.failures > 0))
     daemon.push(photo(PatientID="SECRET123"))

@@ -1,6 +1,7 @@
 """`fundusd patient merge` and `fundusd patient erase`"""
 
 import getpass
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -66,9 +67,11 @@ def test_an_erasure_leaves_nothing_of_the_patient_but_its_audit_record(tmp_path,
     ]
 
     def everything():
-        files = [path for path in daemon.data_dir.rglob("*") if path.is_file()]
-        rows = [daemon.rows(select(table)) for table in Base.metadata.sorted_tables]
-        return str(rows) + daemon.log + "".join(path.read_text("latin-1") for path in files)
+        found = str([daemon.rows(select(table)) for table in Base.metadata.sorted_tables]) + daemon.log
+        for path in daemon.data_dir.rglob("*"):
+            with suppress(IsADirectoryError, FileNotFoundError):  # delivered pictures are cleared meanwhile
+                found += path.read_text("latin-1")
+        return found
 
     with Pacs() as pacs, Daemon(tmp_path, destinations=[pacs.address], database_url=database_url) as daemon:
         daemon.push(photo(PatientID="STAYS"))
@@ -82,7 +85,8 @@ def test_an_erasure_leaves_nothing_of_the_patient_but_its_audit_record(tmp_path,
         assert daemon.cli("patient", "erase", "GONE-4711", "--yes").stdout.startswith("Erased: 3 images")
         left = everything()
         assert [secret for secret in secrets if secret in left] == []
-        assert set(daemon.data_dir.rglob("*.dcm")) == kept and daemon.count(Image) == 1
+        assert set(daemon.data_dir.rglob("*.dcm")) <= kept
+        assert len(list(daemon.data_dir.glob("images/*/*"))) == daemon.count(Image) == 1
         assert audited(daemon.database, Action.ERASE) == [(getpass.getuser(), "3 images")]
         assert daemon.push(gone[0]) == [0]
         daemon.wait_idle()

@@ -240,7 +240,7 @@ def test_an_empty_site_says_what_will_come(client):
 def test_what_cannot_be_audited_is_not_shown(client, database):
     add_photo(database, "P1", "2025-01-01", 120.0)
     with database.write() as session:
-        session.execute(text("DROP TABLE audit"))
+        session.execute(text("ALTER TABLE audit RENAME TO lost"))
     response = client.get("/patients/1")
     assert (response.status_code, "120.0" in response.text) == (503, False)
 

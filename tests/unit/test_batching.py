@@ -18,6 +18,7 @@ class Held(Analyser):
     """Begins each group only when `wait` returns."""
 
     def __init__(self, wait):
+        super().__init__(None)
         self._wait = wait
 
     def analyse(self, photos, options):
