@@ -120,7 +120,7 @@ def test_a_new_report_is_sent_before_those_that_were_refused(database):
         names = ("kind", "file_name", "series_uid", "sop_class_uid", "sop_instance_uid", "transfer_syntax_uid")
         with database.write() as session:
             report_id = session.scalar(select(Report.id).filter_by(result_id=number))
-            reports.record(session, report_id, 0, [Output(**dict.fromkeys(names, str(number)))], ["PACS"])
+            reports.record(session, report_id, 0, [Output(**dict.fromkeys(names, str(number)), statement={})], ["PACS"])
     with database.write() as session:
         deliveries.refused(session, deliveries.due(session, "PACS")[0], "No")
     with database.write() as session:
