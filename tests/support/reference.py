@@ -70,7 +70,8 @@ def measure():
 def moved(old, new):
     def same(key):
         room = {"abs": 0.05} if key.endswith("_deg") else {"rel": 0.01, "abs": 2 * key.endswith("_px") + 1e-4}
-        return old.get(key) == (pytest.approx(new[key], **room) if key in new else None)
+        value = new.get(key)
+        return old.get(key) == (pytest.approx(value, **room) if type(value) in (int, float) else value)
 
     return {key: (old.get(key), new.get(key)) for key in sorted({*old, *new}) if not same(key)}
 
