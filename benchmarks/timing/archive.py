@@ -90,7 +90,7 @@ def _record_clinic(database: Database) -> None:
     with database.write() as session:
         for report_id, revision in session.execute(select(Report.id, Report.revision)).all():
             uids = dict.fromkeys(("file_name", "series_uid", "sop_class_uid", "transfer_syntax_uid"), "1")
-            output = Output(kind="sr", sop_instance_uid=f"1.3.{report_id}", **uids)
+            output = Output(kind="sr", sop_instance_uid=f"1.3.{report_id}", statement={}, **uids)
             reports.record(session, report_id, revision, [output], ["PACS"])
         session.flush()
         session.execute(update(Delivery).values(state=State.DONE, finished_at=now()))
