@@ -89,7 +89,6 @@ OPENNESS = (
     ),
 )
 DISC_FOVEA = Measure("disc_fovea_px", "disc_fovea_px", "Disc to fovea", "px", "D, in the image as it came.", 0)
-AVR = Measure("avr", "avr", "Arteriovenous ratio", "", "The artery equivalent over the vein equivalent.", 3)
 VESSEL_MEASURES = (
     Measure(
         "crae_d",
@@ -100,7 +99,7 @@ VESSEL_MEASURES = (
         4,
     ),
     Measure("crve_d", "crve_d", "Central retinal vein equivalent", "D", "The same, for the six widest venules.", 4),
-    AVR,
+    Measure("avr", "avr", "Arteriovenous ratio", "", "The artery equivalent over the vein equivalent.", 3),
     Measure(
         "density",
         "density",

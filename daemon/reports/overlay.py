@@ -65,9 +65,6 @@ def _panel(analysis: Analysis, photo: ReportedPhoto | None, news: Iterable[str])
     _arcade(panel, result, photo)
     if result.retinopathy:
         _retinopathy(panel, result.retinopathy)
-    if result.vessels and result.vessels.avr is not None:
-        panel.section()
-        panel.row(measures.AVR.name, measures.AVR.format(result.vessels.avr))
     panel.section()
     if photo:
         panel.text("This photo alone. The study's report has each eye's verdict and its change over time.", 13, MUTED)

@@ -168,7 +168,6 @@ def _eye(eye: EyeReport, report: StudyReport) -> dict[str, Any]:
     own = [photo for photo in report.photos if photo.side == eye.side and photo.is_drawn and not photo.misfiled]
     alarming = visit.attention in (Attention.URGENT, Attention.REVIEW)
     shown = max(own, key=lambda photo: (alarming and photo.raised, photo.image_id == visit.image_id), default=None)
-    ratio, avr = measures.AVR, (visit.vessels or {}).get(measures.AVR.key)
     rows = {
         "Retinopathy, estimated": None if visit.grade is None else wording.grade(visit.grade),
         "Maculopathy": {True: "Yes", False: "No", None: None}[visit.maculopathy],
@@ -176,7 +175,6 @@ def _eye(eye: EyeReport, report: StudyReport) -> dict[str, Any]:
             measures.REGION_NAMES[region]: _extent(region, each, bool(visit.progressed))
             for region, each in visit.regions.items()
         },
-        ratio.name: None if avr is None else ratio.format(avr),
         measures.ANGLE.name: None if visit.angle_deg is None else measures.ANGLE.format(visit.angle_deg),
     }
     headline = wording.headline(visit)
