@@ -1,1 +1,1 @@
-"""The database: models, the ledger of work, and trends. No torch, no DICOM."""
+"""The database: models, the queues of work, and trends. No torch, no DICOM."""

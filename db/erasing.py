@@ -17,7 +17,7 @@ from db.terms import Act
 
 
 @dataclass(frozen=True)
-class Extent:
+class ErasedRows:
     images: Sequence[Image]
     own_records: Sequence[Patient] = ()
     mistyped: Sequence[Patient] = ()  # they bear this person's name, and an ID that may be someone else's
@@ -38,7 +38,7 @@ class Gone:
     outputs: list[str]  # file names
 
 
-def extent(session: Session, patient: Patient, unfiled: Collection[int]) -> Extent:
+def extent(session: Session, patient: Patient, unfiled: Collection[int]) -> ErasedRows:
     """The patient's images, those that wait under one of their IDs, and the `unfiled` ones that were found theirs."""
     records = corrections.records(session, patient)
     ids = [record.id for record in records]
@@ -47,11 +47,11 @@ def extent(session: Session, patient: Patient, unfiled: Collection[int]) -> Exte
     images = _with_earlier_files(session, session.scalars(select(Image).where(theirs)).all())
     touched = or_(bears_id, Image.id.in_({image.replaced_by_id for image in images}))
     outliving = [image for image in session.scalars(select(Image).where(touched)) if image not in images]
-    return Extent(images, records, _mistyped(session, records, images), outliving)
+    return ErasedRows(images, records, _mistyped(session, records, images), outliving)
 
 
-def extent_of_image(session: Session, image: Image) -> Extent:
-    return Extent(_with_earlier_files(session, [image]))
+def extent_of_image(session: Session, image: Image) -> ErasedRows:
+    return ErasedRows(_with_earlier_files(session, [image]))
 
 
 def has_row(session: Session, file_name: str) -> bool:
@@ -59,7 +59,7 @@ def has_row(session: Session, file_name: str) -> bool:
     return bool(session.scalar(select(exists().where(Image.sha256 == file_name))))
 
 
-def erase(session: Session, extent: Extent, actor: str) -> Gone:
+def erase(session: Session, extent: ErasedRows, actor: str) -> Gone:
     image_ids, record_ids = [image.id for image in extent.images], extent.record_ids
     studies = {each for image in extent.images for each in (image.study_id, image.claimed_study_id)}
     studies.update(
@@ -131,7 +131,7 @@ def _take_over(session: Session, image: Image, record_ids: Collection[int]) -> N
     session.execute(notes.values(note=None))  # they tend to say whose it was not
 
 
-def _remember(session: Session, extent: Extent, output_uids: Sequence[str]) -> None:
+def _remember(session: Session, extent: ErasedRows, output_uids: Sequence[str]) -> None:
     going = {image.id for image in extent.images}
     digests = [erasures.of_patient(record.identifier, record.issuer) for record in extent.own_records]
     digests += map(erasures.of_output, output_uids)

@@ -27,7 +27,7 @@ class BrokenBody(Problem):
     pass
 
 
-class Part:
+class BodyPart:
     """One file."""
 
     def __init__(self, store: Store) -> None:
@@ -69,12 +69,12 @@ class Part:
 class BodyReader:
     """Hands each part to `take` once it is known to be whole. Close it, so that a broken one leaves no file."""
 
-    def __init__(self, content_type: str, store: Store, take: Callable[[Part], None]) -> None:
+    def __init__(self, content_type: str, store: Store, take: Callable[[BodyPart], None]) -> None:
         header = Message()
         header["Content-Type"] = content_type
         self._store = store
         self._take = take
-        self._part = Part(store)
+        self._part = BodyPart(store)
         self._parser: MultipartParser | None = None
         self._has_ended = False
         if header.get_content_type() == DICOM:
@@ -110,7 +110,7 @@ class BodyReader:
         self._part.flush()
         self._take(self._part)
         self._part.file.discard()
-        self._part = Part(self._store)
+        self._part = BodyPart(self._store)
 
     def _on_end(self) -> None:
         self._has_ended = True

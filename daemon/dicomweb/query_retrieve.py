@@ -16,7 +16,7 @@ from pydicom.dataset import Dataset
 
 from daemon.dicom.parsing import readable, text
 from daemon.dicomweb.client import RequestFailed, explained, open_session, timeouts
-from daemon.dicomweb.multipart import BodyReader, BrokenBody, Part, WrongMediaType
+from daemon.dicomweb.multipart import BodyPart, BodyReader, BrokenBody, WrongMediaType
 from daemon.exceptions import BadFile
 from daemon.ingest.arrival import Arrival
 from daemon.ingest.intake import Intake
@@ -89,7 +89,7 @@ class WebSource:
     def _download(self, session: requests.Session, uids: tuple[str, str, str], arrival: Arrival) -> None:
         """Not by dicomweb-client, which would hold the file in memory and write it out afresh."""
 
-        def take(part: Part) -> None:
+        def take(part: BodyPart) -> None:
             spool = part.file.spool()
             self._intake.take_spool(spool, replace(arrival, sop_class_uid=part.sop_class_uid, sop_instance_uid=uids[2]))
 

@@ -8,7 +8,7 @@ from pydicom.dataset import Dataset
 
 from daemon.dicom.header import Header
 from daemon.dicom.parsing import dataset_of
-from daemon.dicomweb.multipart import BodyReader, BrokenBody, Part
+from daemon.dicomweb.multipart import BodyPart, BodyReader, BrokenBody
 from daemon.exceptions import BadFile
 from daemon.ingest.arrival import Arrival
 from daemon.ingest.incoming import OUT_OF_RESOURCES, Reception
@@ -40,7 +40,7 @@ class Upload:
             return HTTPStatus.ACCEPTED if self._stored else HTTPStatus.CONFLICT, answer
         return HTTPStatus.OK, answer
 
-    def _take(self, part: Part) -> None:
+    def _take(self, part: BodyPart) -> None:
         if len(self._stored) + len(self._failed) >= MOST_PARTS:
             raise BrokenBody(f"The body holds more than the limit of {MOST_PARTS:,} files")
         item = Dataset()

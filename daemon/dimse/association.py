@@ -12,7 +12,7 @@ from pynetdicom.presentation import PresentationContext
 
 from daemon.dicom.part10 import IMPLEMENTATION_NAME, IMPLEMENTATION_UID
 from daemon.dimse.connection import PDU_BYTES, Connection
-from daemon.dimse.internals import Caller
+from daemon.dimse.internals import Requestor
 from daemon.dimse.tls import tls_context
 from daemon.exceptions import Problem
 from daemon.settings import Settings
@@ -46,7 +46,7 @@ def associate(
     """`options` go to `AE.associate`. Raises CallFailed."""
     with (
         closing(_dial(settings, peer)) as connected,
-        closing(Caller(Connection(connected, settings.network_timeout_seconds))) as caller,
+        closing(Requestor(Connection(connected, settings.network_timeout_seconds))) as caller,
     ):
         association = configure(caller, settings).associate(
             connected.getsockname()[0], peer.port, contexts, peer.ae_title, max_pdu=PDU_BYTES, **options

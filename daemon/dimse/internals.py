@@ -91,7 +91,7 @@ class _Answers(DIMSEServiceProvider):
         return super().get_msg(block) if block else (None, None)
 
 
-class Caller(AE):
+class Requestor(AE):
     """Requests one association over an open connection: pynetdicom tells only its log why one could not be made."""
 
     def __init__(self, connection: Connection) -> None:

@@ -14,7 +14,7 @@ LATE_SECONDS = 24 * 3600
 
 
 @dataclass(eq=False)
-class Move:
+class AwaitedMove:
     as_fetched: Callable[[Arrival], Arrival]  # how its images are to be taken in
     uids: frozenset[str]
     outstanding: set[str]
@@ -25,16 +25,16 @@ class Awaited:
     """A PACS need not say who asked for a move. So an image's first arrival after each request counts as the move's."""
 
     def __init__(self) -> None:
-        self._moves: list[Move] = []  # the latest first
+        self._moves: list[AwaitedMove] = []  # the latest first
         self._lock = threading.Lock()
 
-    def expect(self, sop_instance_uids: Collection[str], as_fetched: Callable[[Arrival], Arrival]) -> Move:
-        move = Move(as_fetched, frozenset(sop_instance_uids), set(sop_instance_uids))
+    def expect(self, sop_instance_uids: Collection[str], as_fetched: Callable[[Arrival], Arrival]) -> AwaitedMove:
+        move = AwaitedMove(as_fetched, frozenset(sop_instance_uids), set(sop_instance_uids))
         with self._lock:
             self._moves = [move, *(each for each in self._moves if each.expires_at > monotonic())]
         return move
 
-    def end(self, move: Move, may_go_on: bool) -> None:
+    def end(self, move: AwaitedMove, may_go_on: bool) -> None:
         move.expires_at = monotonic() + LATE_SECONDS if may_go_on else -math.inf
 
     def adopt(self, pushed: Arrival, names_us: bool) -> Arrival:

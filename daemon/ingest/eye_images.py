@@ -33,12 +33,12 @@ _STUDY_KEYS = (
 
 
 @dataclass(frozen=True)
-class Identity:
+class SoughtPatient:
     identifier: str
     issuer: str | None  # None where it is not known; empty where there is none
     birth_date: date | None
 
-    def may_be(self, other: "Identity") -> bool:
+    def may_be(self, other: "SoughtPatient") -> bool:
         """Nothing that is known of both differs."""
         known = (self.identifier, other.identifier), (self.issuer, other.issuer), (self.birth_date, other.birth_date)
         return all(None in (mine, theirs) or mine == theirs for mine, theirs in known)
@@ -48,7 +48,7 @@ class Identity:
 class ListedStudy:
     uid: str
     day: date | None
-    patient: Identity
+    patient: SoughtPatient
     modalities: frozenset[str]  # empty where the PACS does not say
 
     @property
@@ -56,7 +56,7 @@ class ListedStudy:
         return not self.modalities or bool(self.modalities & {*EYE_MODALITIES, *GENERAL_MODALITIES, "OPT"})
 
 
-def studies_of(find: Find, patient: Identity) -> list[ListedStudy]:
+def studies_of(find: Find, patient: SoughtPatient) -> list[ListedStudy]:
     """An answer without an issuer may be anyone's, because a PACS need not support that key."""
     return [study for study in _studies(find, PatientID=patient.identifier) if patient.may_be(study.patient)]
 
@@ -107,7 +107,9 @@ def _studies(find: Find, **matching: str) -> list[ListedStudy]:
 
 
 def _study(answer: Dataset) -> ListedStudy:
-    patient = Identity(text(answer, "PatientID"), stated_issuer(answer), parse_date(text(answer, "PatientBirthDate")))
+    patient = SoughtPatient(
+        text(answer, "PatientID"), stated_issuer(answer), parse_date(text(answer, "PatientBirthDate"))
+    )
     modalities = frozenset(each.upper() for each in texts(answer, "ModalitiesInStudy") if each)
     return ListedStudy(text(answer, "StudyInstanceUID"), parse_date(text(answer, "StudyDate")), patient, modalities)
 

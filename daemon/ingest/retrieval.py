@@ -12,7 +12,7 @@ from daemon.context import Context
 from daemon.dicom.header import Header
 from daemon.exceptions import BadFile, Problem
 from daemon.ingest.arrival import Arrival
-from daemon.ingest.eye_images import Identity, ListedStudy, eye_images, studies_between, studies_of
+from daemon.ingest.eye_images import ListedStudy, SoughtPatient, eye_images, studies_between, studies_of
 from daemon.ingest.intake import Intake
 from daemon.ingest.source import FellSilent, Instances, Refused, Source, TooManyAnswers
 from db import audit, erasures
@@ -65,14 +65,14 @@ class Retrieval:
             awaited.end(awaited.expect(uids, self._as_fetched), may_go_on=True)
 
     @cached_property
-    def _identities(self) -> list[Identity] | None:
+    def _identities(self) -> list[SoughtPatient] | None:
         """Every ID that the patient has had. None where the fetch is for everyone."""
         fetch = self._fetch
         if fetch.patient_id is None:
-            return [Identity(fetch.identifier, fetch.issuer, None)] if fetch.identifier else None
+            return [SoughtPatient(fetch.identifier, fetch.issuer, None)] if fetch.identifier else None
         with self._context.database.read() as session:
             rows = records_of(session, fetch.patient_id)
-        return [Identity(row.identifier, row.issuer, row.birth_date) for row in rows]
+        return [SoughtPatient(row.identifier, row.issuer, row.birth_date) for row in rows]
 
     @cached_property
     def _arrival(self) -> Arrival:
@@ -176,7 +176,7 @@ class Retrieval:
         """The image's own header has the last word on whose it is."""
         if header is None:
             return
-        stated = Identity(header.patient_id or "", header.issuer or assumed_issuer, header.birth_date)
+        stated = SoughtPatient(header.patient_id or "", header.issuer or assumed_issuer, header.birth_date)
         if self._identities is not None and not any(stated.may_be(each) for each in self._identities):
             self._unwanted.add(header.series_uid)
             raise BadFile("It is not of the patient who was asked for.")

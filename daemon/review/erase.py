@@ -88,7 +88,7 @@ def _marks(session: Session, patient: Patient) -> Marks:
     )
 
 
-def _relabel(session: Session, store: Store, image: Image, marks: Marks, extent: erasing.Extent) -> str | None:
+def _relabel(session: Session, store: Store, image: Image, marks: Marks, extent: erasing.ErasedRows) -> str | None:
     """Returns the hash of the file that it replaces, if it needs to."""
     bears_id = image.claimed_patient_id in extent.record_ids
     try:

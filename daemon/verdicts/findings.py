@@ -25,7 +25,7 @@ _SUBJECTS = {
 
 
 @dataclass(frozen=True)
-class Verification:
+class SignOff:
     verified_by: str
     verified_at: datetime
     verification: str  # what was decided, in sentences
@@ -78,13 +78,13 @@ def level(finding: Finding | None) -> float:
     return level_of(finding.attention, finding.grade, finding.maculopathy) if finding else 0
 
 
-def verification(photos: Photos) -> Verification | None:
+def verification(photos: Photos) -> SignOff | None:
     """None also where a photo has arrived since the last decision."""
     decisions = [each for each in decided(photos, *Act) if _sentence(each)]
     if not decisions or any(photo.received_at > decisions[-1].at for photo in photos):
         return None
     sentences = dict.fromkeys(f"{name_of(each)} {_sentence(each)}." for each in decisions)
-    return Verification(name_of(decisions[-1]), decisions[-1].at, " ".join(sentences))
+    return SignOff(name_of(decisions[-1]), decisions[-1].at, " ".join(sentences))
 
 
 def _sentence(decision: Decision) -> str | None:

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from daemon.verdicts import arcade, findings, identity
 from daemon.verdicts.arcade import ArcadeVerdict
-from daemon.verdicts.findings import Detailed, Verification, own_finding
+from daemon.verdicts.findings import Detailed, SignOff, own_finding
 from daemon.verdicts.lesions import Progress
 from daemon.verdicts.photos import FiledPhoto, Pair, Photos, by_visit, day_of, decided
 from db.terms import Act, Change
@@ -22,7 +22,7 @@ class VisitVerdict:
     arcade: ArcadeVerdict
     finding: Finding | None
     graded_by: str | None
-    verification: Verification | None
+    verification: SignOff | None
     progress: Progress = field(default_factory=Progress)
 
     @property

@@ -1,4 +1,4 @@
-"""The ledger: what is to be analysed, written and sent, and what was done."""
+"""What is to be analysed, written and sent, and what was done."""
 
 from datetime import datetime
 from typing import Any

@@ -41,7 +41,7 @@ _LEAST_TRUST = 0.0005
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class TracedPath:
     line: Points  # in the frame, from the disc outwards
     lead: float  # over the best path that crosses the headline circle elsewhere
 
@@ -95,7 +95,7 @@ def strength_of(vessels: Map, inside: Mask) -> Map:
     return np.where(inside, strength + np.float32(_BARE), np.float32(_UNSEEN))
 
 
-def follow(strength: Map, half: int, via: Points | None = None) -> Trace:
+def follow(strength: Map, half: int, via: Points | None = None) -> TracedPath:
     """`via` holds points that the path should pass, within a few pixels."""
     x, y = _grid(half)
     reward = _rewards(strength, half, _COURSE_WEIGHT)
@@ -106,7 +106,7 @@ def follow(strength: Map, half: int, via: Points | None = None) -> Trace:
     inwards = _best_paths(np.ascontiguousarray(reward[: _CIRCLE - 1 : -1]), _bend_costs())[-1, ::-1]
     through = (outwards[_CIRCLE] + inwards).max(axis=0) - reward[_CIRCLE]
     rivals = np.abs(_BEARINGS - _BEARINGS[path[_CIRCLE]]) > _RIVAL_APART
-    return Trace(_line(path, half), float(through.max() - through[rivals].max()))
+    return TracedPath(_line(path, half), float(through.max() - through[rivals].max()))
 
 
 def follow_another(strength: Map, half: int, taken: Sequence[Points]) -> Points:
