@@ -4,6 +4,7 @@ import argparse
 import os
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,6 +16,11 @@ from daemon.settings import load_settings
 from tests.support.postgres import Postgres
 
 FORMS = ("image.csv", "image.parquet", "image.csv --pseudonymise", "visit.csv --per visit")
+
+
+def make(folder: Path, database_url: str | None, results: int) -> None:
+    with closing(open_database(load_settings(data_dir=folder, database_url=database_url), create=True)) as database:
+        fill(database, results)
 
 
 def measure(folder: Path, database_url: str | None) -> None:
@@ -39,6 +45,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with TemporaryDirectory() as name, ExitStack() as stack:
         url = stack.enter_context(Postgres()).new_database() if arguments.postgres else None
-        with closing(open_database(load_settings(data_dir=Path(name), database_url=url), create=True)) as database:
-            fill(database, arguments.results)
+        with ProcessPoolExecutor(1) as apart:  # a child's peak memory starts from its parent's
+            apart.submit(make, Path(name), url, arguments.results).result()
         measure(Path(name), url)
