@@ -10,10 +10,11 @@ from sqlalchemy.orm import Session
 
 from db import audit, broken_files, erasures, identity, rejections
 from db.filing import study_id
-from db.models import IS_CURRENT, BrokenFile, Image, Output, Patient, Run, StoredResult
+from db.models import BrokenFile, Image, Output, Patient, Run
 from db.models.archive import Erasure
 from db.persons import Details
 from db.queues import priors, reports
+from db.results import current_result
 from db.terms import Action, Origin, Priority
 
 PRIORITIES = {Origin.PUSHED: Priority.LIVE, Origin.FETCHED: Priority.PRIOR, Origin.IMPORTED: Priority.BACKLOG}
@@ -170,7 +171,7 @@ def report_after_all(session: Session, image: Image, priority: Priority) -> None
     if image.wants_report or image.skip_reason:
         return
     image.wants_report = True
-    result = session.scalar(select(StoredResult).where(StoredResult.image_id == image.id, IS_CURRENT))
+    result = current_result(session, image.id)
     run = session.scalar(select(Run).where(Run.image_id == image.id, Run.finished_at.is_(None)))
     if run:
         run.priority = min(run.priority, priority)

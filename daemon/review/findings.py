@@ -12,7 +12,8 @@ from daemon.measures import GRADE_NAMES
 from daemon.verdicts.findings import said_of
 from db import decisions, worklist
 from db.history import eyes
-from db.models import IS_CURRENT, Decision, Image, StoredResult, Visit, VisitPhoto, WorkItem
+from db.models import Decision, Image, StoredResult, Visit, VisitPhoto, WorkItem
+from db.results import current_result
 from db.terms import Act, Concern
 
 _OF_ITEM = ("side", "of_eye", "concern", "level", "rank", "age", "reason", "lapsed")
@@ -69,9 +70,7 @@ def undo(session: Session, decision: Decision, actor: str) -> None:
             item.concern, item.raised_at = Concern(value["concern"]), datetime.fromisoformat(value["raised_at"])
             item.taken_on = value["taken_on"] and date.fromisoformat(value["taken_on"])
             session.add(item)
-        worklist.check_filing(
-            session, image, session.scalar(select(StoredResult).where(StoredResult.image_id == image.id, IS_CURRENT))
-        )
+        worklist.check_filing(session, image, current_result(session, image.id))
     _reconsider(session, image)
 
 

@@ -14,8 +14,9 @@ from daemon.exceptions import Problem
 from db import decisions, worklist
 from db.clock import now
 from db.history import eyes
-from db.models import IS_CURRENT, Decision, Detail, Image, StoredResult
+from db.models import Decision, Detail, Image, StoredResult
 from db.queues import reports
+from db.results import current_result
 from db.terms import Act, Priority
 from pipeline.results import Result
 from pipeline.terms import Eye, Status, Vein
@@ -41,7 +42,7 @@ def correct_trace(
     """What is left out stays as an earlier correction set it. Raises Problem, with a sentence for the reviewer."""
     from pipeline.comparison.corrections import branches
 
-    machine, current = machine_result(session, image.id), _current(session, image.id)
+    machine, current = machine_result(session, image.id), current_result(session, image.id)
     if machine is None or current is None or not current.detail.signature or not machine.detail.signature:
         raise Problem("No vessels can be read in this picture, so there is no trace to correct.")
     given: dict[str, Any] = {"disc": disc, "fovea": fovea, Vein.SUPERIOR: superior, Vein.INFERIOR: inferior}
@@ -88,10 +89,6 @@ def machine_result(session: Session, image_id: int) -> StoredResult | None:
     return session.scalar(query.order_by(StoredResult.id.desc()).limit(1))
 
 
-def _current(session: Session, image_id: int) -> StoredResult | None:
-    return session.scalar(select(StoredResult).where(StoredResult.image_id == image_id, IS_CURRENT))
-
-
 def _standing(session: Session, image_id: int) -> dict[str, Any]:
     return next((each.value for each in reversed(decisions.standing(session, image_id, Act.TRACE))), {})
 
@@ -133,7 +130,7 @@ def _corrected(image: Image, machine: StoredResult, value: dict[str, Any]) -> St
 
 
 def _make_current(session: Session, image: Image, row: StoredResult) -> None:
-    old = _current(session, image.id)
+    old = current_result(session, image.id)
     assert old
     old.superseded_at = now()
     session.flush()

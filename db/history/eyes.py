@@ -9,7 +9,6 @@ from sqlalchemy.orm import Session
 from db import worklist
 from db.clock import now
 from db.models import (
-    IS_CURRENT,
     EyeHistory,
     Image,
     Report,
@@ -17,6 +16,7 @@ from db.models import (
     Visit,
 )
 from db.queues import reports
+from db.results import current_result
 from db.terms import State
 
 FILED_SIDE = func.coalesce(Image.stated_side, StoredResult.side)
@@ -81,7 +81,7 @@ def image_changed(session: Session, image: Image, former_patient_id: int | None)
     """After a change of its patient, side, date or study, or of whether it is withdrawn."""
     session.flush()
     worklist.forget(session, image.id)
-    result = session.scalar(select(StoredResult).where(StoredResult.image_id == image.id, IS_CURRENT))
+    result = current_result(session, image.id)
     worklist.check_filing(session, image, result)
     reports.reconsider_image(session, image)
     for patient_id in {former_patient_id, image.patient_id}:

@@ -9,8 +9,9 @@ from sqlalchemy.orm import Session
 from db import worklist
 from db.clock import now
 from db.history import eyes
-from db.models import CURRENT_RESULT, IS_CURRENT, Detail, Image, Run, StoredResult
+from db.models import CURRENT_RESULT, Detail, Image, Run, StoredResult
 from db.queues import reports, tasks
+from db.results import current_result
 from db.terms import Priority, State
 
 MOST_BATCH_BYTES = 256 * 2**20
@@ -88,7 +89,7 @@ def record(session: Session, run_id: int, result: StoredResult) -> bool:
     image, urgency = session.execute(select(Image, Run.priority).join(Run.image).where(Run.id == run_id)).one()
     priority = Priority(urgency)
     sides = [result.side or image.stated_side]
-    if old := session.scalar(select(StoredResult).where(StoredResult.image_id == image.id, IS_CURRENT)):
+    if old := current_result(session, image.id):
         old.superseded_at = now()
         session.execute(update(Detail).where(Detail.result_id == old.id).values(signature=None, preview=None))
         sides.append(old.side or image.stated_side)
