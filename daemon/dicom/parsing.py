@@ -152,8 +152,11 @@ def _inflate(deflated: memoryview) -> bytes:
 
 
 def dataset_of(**attributes: object) -> Dataset:
+    """A sequence's items may be dictionaries."""
     dataset = Dataset()
     for keyword, value in attributes.items():
+        if isinstance(value, list):
+            value = [dataset_of(**each) if isinstance(each, dict) else each for each in value]
         setattr(dataset, keyword, value)
     return dataset
 

@@ -1,9 +1,9 @@
 """The preamble and meta group that make a data set into a DICOM file."""
 
-import zlib
 from io import BytesIO
 from typing import BinaryIO
 
+import imagecodecs
 from pydicom.dataset import FileMetaDataset
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_file_meta_info
@@ -44,5 +44,7 @@ def write_meta(sop_class_uid: str, sop_instance_uid: str, transfer_syntax_uid: s
 
 def deflated(file: bytes, sop_class_uid: str, sop_instance_uid: str) -> bytes:
     """The same object, from a file in Explicit VR Little Endian."""
-    data = zlib.compress(memoryview(file)[len(read_meta(BytesIO(file))) :], 1, -zlib.MAX_WBITS)
+    data = bytes(imagecodecs.zlibng_encode(file[len(read_meta(BytesIO(file))) :]))[
+        2:-4
+    ]  # less zlib's frame
     return write_meta(sop_class_uid, sop_instance_uid, DeflatedExplicitVRLittleEndian) + data + bytes(len(data) % 2)

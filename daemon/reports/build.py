@@ -8,7 +8,8 @@ from pydicom.dataset import Dataset
 
 from daemon.analysis.decoding.files import preview
 from daemon.analysis.result import Analysis
-from daemon.dicom.parsing import encode
+from daemon.dicom.nested import Item, encode_item, is_ascii
+from daemon.dicom.parsing import dataset_of, encode
 from daemon.reports import codes, wording
 from daemon.reports.addressees import load_header
 from daemon.reports.compression import set_compressed_pixels
@@ -38,19 +39,20 @@ def build_objects(order: Order, zone: tzinfo) -> list[EncodedObject]:
     header = load_header(order.report.header_file)
     encoded = []
     for kind in order.kinds:
-        if (dataset := _build(kind, order.report, order.version, zone)) is None:
+        dataset, tail = _build(kind, order.report, order.version, header, zone)
+        if dataset is None:
             continue
-        address(dataset, order.report, header)
+        address(dataset, order.report, header, needs_unicode=not is_ascii(tail))
         own_series = kind is ReportKind.SEGMENTATION
         stamp(dataset, None if own_series else order.version.series_began_at, header, zone)
         uids = (dataset.StudyInstanceUID, dataset.SeriesInstanceUID, dataset.SOPClassUID, dataset.SOPInstanceUID)
         syntax = str(dataset.file_meta.TransferSyntaxUID)
-        encoded.append(EncodedObject(kind, Reference(*map(str, uids)), syntax, encode(dataset)))
+        encoded.append(EncodedObject(kind, Reference(*map(str, uids)), syntax, encode(dataset) + encode_item(tail)))
     return encoded
 
 
 def warm_up() -> None:
-    """highdicom loads its tables and Typst its fonts on first use, which would delay the first patient's report."""
+    """Fonts are loaded on first use, which would delay the first patient's report."""
     dot = Lesions((np.zeros((1, 2), np.int32),), 1, 1, 1 / 64)
     result = Result(Status.MEASURED, size=(8, 8), retinopathy=Retinopathy(None, None, {Region.FAZ: dot}))
     analysis = Analysis(result, preview(np.zeros((8, 8, 3), np.uint8)))
@@ -59,17 +61,21 @@ def warm_up() -> None:
     build_objects(Order(tuple(ReportKind), report, Version(1, "", datetime.now(UTC))), UTC)
 
 
-def _build(kind: ReportKind, report: StudyReport, version: Version, zone: tzinfo) -> Dataset | None:
+def _build(
+    kind: ReportKind, report: StudyReport, version: Version, header: Dataset, zone: tzinfo
+) -> tuple[Dataset | None, Item]:
+    """A data set, and any elements that follow its last."""
     if kind is ReportKind.SR:
         return structured_report(report, version, zone)
     if kind is ReportKind.PDF:
-        return _encapsulated_pdf(report, version, zone)
+        return _encapsulated_pdf(report, version, zone), {}
     if kind is ReportKind.OVERLAY:
-        return _overlay(report, version)
+        return _overlay(report, version), {}
     for photo in report.photos:
         if found := wording.found_regions(photo.analysis.result):
-            return segmentation(photo, found, load_header(photo.file), version)
-    return None
+            own_header = header if photo.file == report.header_file else load_header(photo.file)
+            return segmentation(photo, found, own_header, version)
+    return None, {}
 
 
 def _encapsulated_pdf(report: StudyReport, version: Version, zone: tzinfo) -> Dataset:
@@ -92,7 +98,7 @@ def _encapsulated_pdf(report: StudyReport, version: Version, zone: tzinfo) -> Da
         EncapsulatedDocumentLength=len(pdf),
     )
     if report.photos:
-        document.SourceInstanceSequence = [pointer(photo.reference) for photo in report.photos]
+        document.SourceInstanceSequence = [dataset_of(**pointer(photo.reference)) for photo in report.photos]
     return document
 
 
@@ -119,9 +125,11 @@ def _overlay(report: StudyReport, version: Version) -> Dataset:
             pixels = render_overlay(analysis, subject, news)
         else:
             pixels = render_notice("Not measured", [f"{name}.", analysis.result.reason or "", *news])
-        origin = pointer(subject.reference, analysis.frame)
-        origin.PurposeOfReferenceCodeSequence = codes.sequence(codes.OVERLAY_SOURCE)
-        origin.SpatialLocationsPreserved = "NO"
+        origin = dataset_of(
+            **pointer(subject.reference, analysis.frame),
+            PurposeOfReferenceCodeSequence=codes.sequence(codes.PROCESSED_IMAGE),
+            SpatialLocationsPreserved="NO",
+        )
         image.SourceImageSequence = [origin]
         if subject.side:
             image.ImageLaterality = subject.side

@@ -1,11 +1,8 @@
 """The coded concepts in our reports. Private codes stand where no standard one exists."""
 
-from functools import cache
-
-from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 
-from daemon.dicom.parsing import dataset_of
+from daemon.dicom.nested import Item
 from daemon.measures import PRIVATE_SCHEME, REGION_NAMES, Measure
 from pipeline.terms import Eye, Region, Vein
 
@@ -14,18 +11,14 @@ def private(value: str, meaning: str) -> Code:
     return Code(value, PRIVATE_SCHEME, meaning)
 
 
-def schemes() -> list[Dataset]:
-    return [dataset_of(CodingSchemeDesignator=PRIVATE_SCHEME, CodingSchemeName="fundusd measures and findings")]
+def schemes() -> list[Item]:
+    return [{"CodingSchemeDesignator": PRIVATE_SCHEME, "CodingSchemeName": "fundusd measures and findings"}]
 
 
-@cache
-def _item(value: str, scheme: str, meaning: str) -> Dataset:
-    return dataset_of(CodeValue=value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)
-
-
-def sequence(code: Code) -> list[Dataset]:
-    """Its item is shared between reports: never change it."""
-    return [_item(str(code.value), code.scheme_designator, code.meaning)]
+def sequence(code: Code) -> list[Item]:
+    return [
+        {"CodeValue": str(code.value), "CodingSchemeDesignator": code.scheme_designator, "CodeMeaning": code.meaning}
+    ]
 
 
 def of_measure(measure: Measure) -> Code:
@@ -89,7 +82,8 @@ COMMENT = Code("121106", "DCM", "Comment")
 QUALITY = Code("111101", "DCM", "Image Quality")
 UNUSABLE = Code("111235", "DCM", "Unusable - Quality renders image unusable")
 ALGORITHM_FAMILY = Code("123110", "DCM", "Artificial Intelligence")
-OVERLAY_SOURCE = Code("121322", "DCM", "Source image for image processing operation")
+SEGMENTATION = Code("113076", "DCM", "Segmentation")
+PROCESSED_IMAGE = Code("121322", "DCM", "Source image for image processing operation")
 YES_NO = {True: Code("373066001", "SCT", "Yes"), False: Code("373067005", "SCT", "No")}
 
 

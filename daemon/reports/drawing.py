@@ -21,7 +21,9 @@ _RING = np.exp(2j * np.pi * np.linspace(0, 1, 17)).view(np.float64).reshape(-1, 
 
 def with_findings(analysis: Analysis, side: int) -> tuple[Pixels, Points | None]:
     """The preview at this many pixels on its longer side, drawn on; and where the angle's label belongs."""
-    pixels = simplejpeg.decode_jpeg(analysis.preview)
+    whole = simplejpeg.decode_jpeg_header(analysis.preview)[:2]
+    least = [min(length, length * side // max(whole)) for length in whole]  # the decoder reduces by eighths for free
+    pixels = simplejpeg.decode_jpeg(analysis.preview, min_width=least[1], min_height=least[0])
     if (scale := side / max(pixels.shape[:2])) != 1:
         method = cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA
         size = [max(1, round(length * scale)) for length in geometry.size_of(pixels)]

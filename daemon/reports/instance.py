@@ -10,6 +10,7 @@ from pydicom.datadict import dictionary_VR
 from pydicom.dataset import Dataset, FileMetaDataset
 
 from daemon.dicom.header import EQUIPMENT
+from daemon.dicom.nested import Item
 from daemon.dicom.parsing import dataset_of, text, texts
 from daemon.dicom.times import parse_date, parse_time, stated_offset
 from daemon.reports.objects import Reference, ReportedPhoto, ReportKind, StudyReport, Version, derived_uid
@@ -23,15 +24,14 @@ _UTF_8 = "ISO_IR 192"
 
 
 def new_instance(kind: ReportKind, version: Version, **attributes: Any) -> Dataset:
-    """In the one series that this kind has in the report."""
+    """In the one series that this kind has in the report, unless the attributes name another."""
+    series = {"SeriesInstanceUID": derived_uid(version.series_key, kind), "SeriesNumber": _SERIES_NUMBERS.get(kind)}
     instance = dataset_of(
         SOPInstanceUID=uid.generate_uid(None),
-        SeriesInstanceUID=derived_uid(version.series_key, kind),
-        SeriesNumber=_SERIES_NUMBERS[kind],
         Manufacturer=EQUIPMENT,
         ManufacturerModelName=EQUIPMENT,
         SoftwareVersions=RELEASE,
-        **attributes,
+        **series | attributes,
     )
     instance.file_meta = FileMetaDataset()
     instance.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
@@ -42,18 +42,14 @@ def algorithm_version(photos: Iterable[ReportedPhoto]) -> str:
     return ", ".join(sorted({f"{RELEASE}+{photo.fingerprint}" for photo in photos}))
 
 
-def pointer(reference: Reference, frame: int | None = None) -> Dataset:
-    item = dataset_of(
-        ReferencedSOPClassUID=reference.sop_class_uid, ReferencedSOPInstanceUID=reference.sop_instance_uid
-    )
-    if frame:
-        item.ReferencedFrameNumber = frame
-    return item
+def pointer(reference: Reference, frame: int | None = None) -> Item:
+    item = {"ReferencedSOPClassUID": reference.sop_class_uid, "ReferencedSOPInstanceUID": reference.sop_instance_uid}
+    return item | ({"ReferencedFrameNumber": frame} if frame else {})
 
 
-def address(instance: Dataset, report: StudyReport, header: Dataset) -> None:
+def address(instance: Dataset, report: StudyReport, header: Dataset, needs_unicode: bool = False) -> None:
     """Puts it into its patient and study. `header` is that of the report's `header_file`, or empty."""
-    needs_unicode = not _is_ascii(instance)
+    needs_unicode |= not _is_ascii(instance)
     person = report.addressee
     instance.StudyInstanceUID, instance.AccessionNumber = report.study_uid, report.accession_number
     instance.PatientName = instance.PatientID = instance.StudyID = instance.ReferringPhysicianName = ""
@@ -67,7 +63,7 @@ def address(instance: Dataset, report: StudyReport, header: Dataset) -> None:
         instance.PatientName, instance.PatientID = person.name, person.identifier
         if person.issuer:
             instance.IssuerOfPatientID = person.issuer
-        needs_unicode = not _is_ascii(instance)
+        needs_unicode |= not _is_ascii(instance)
     _copy(header, instance, _STUDY)
     instance.StudyDate = _date(header, "StudyDate")
     time = text(header, "StudyTime").replace(":", "")

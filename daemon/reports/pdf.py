@@ -9,7 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import cv2
 import simplejpeg
 import typst
 from anyascii import anyascii
@@ -29,12 +28,13 @@ from daemon.settings import Settings
 from daemon.trends import words
 from daemon.trends.trend import Extent
 from db.terms import Change
+from pipeline import geometry
 from pipeline.terms import Attention, Eye, Region
 
 log = logging.getLogger(__name__)
 
 _TEMPLATE = Path(__file__).with_name("report.typ")
-_LARGE, _SMALL = 720, 300  # pixels
+_LARGE, _SMALL = 768, 256  # pixels: whole eighths of a preview
 _LEAST_SPAN_DEG = 12  # of a chart, so that noise does not look like a trend
 _URGENCY = (Attention.URGENT, "narrowed", "progressed", Attention.REVIEW, Attention.RETAKE, "caution", Attention.NONE)
 _HEBREW = "\u0590"
@@ -253,8 +253,10 @@ def _thumbnail(photo: ReportedPhoto, stands_alone: bool) -> dict[str, Any]:
 
 def _picture(photo: ReportedPhoto, side: int) -> str:
     """A JPEG inside an SVG, which is how Typst takes a picture as text and so needs no file on disk."""
-    pixels, _ = with_findings(photo.analysis, _LARGE)  # lines that were drawn on a small picture would cover it
-    pixels = cv2.resize(pixels, None, fx=side / _LARGE, fy=side / _LARGE, interpolation=cv2.INTER_AREA)
+    pixels, _ = with_findings(
+        photo.analysis, drawn := max(side, 2 * _SMALL)
+    )  # or the lines would cover a small picture
+    pixels = geometry.halve(pixels) if side < drawn and min(pixels.shape[:2]) > 1 else pixels
     jpeg = b64encode(simplejpeg.encode_jpeg(pixels, 82, colorsubsampling="422")).decode()
     size = 'height="{}" width="{}"'.format(*pixels.shape)
     return f'<svg xmlns="http://www.w3.org/2000/svg" {size}><image {size} href="data:image/jpeg;base64,{jpeg}"/></svg>'

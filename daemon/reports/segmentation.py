@@ -1,114 +1,133 @@
-"""A photo's lesions as a Segmentation."""
+"""A photo's lesions as a Segmentation. highdicom cannot segment an ophthalmic photo."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
 
-import highdicom
+import cv2
 import numpy as np
-from highdicom import seg
-from highdicom.color import CIELabColor
 from PIL import ImageColor
 from pydicom import uid
 from pydicom.dataset import Dataset
+from pydicom.tag import Tag
 
 from daemon.dicom.header import EQUIPMENT
+from daemon.dicom.nested import Item
 from daemon.dicom.parsing import dataset_of, text
 from daemon.measures import REGION_COLOURS, REGION_NAMES
 from daemon.reports import codes, wording
-from daemon.reports.instance import RELEASE, algorithm_version, pointer
-from daemon.reports.objects import Reference, ReportedPhoto, Version
+from daemon.reports.instance import algorithm_version, new_instance, pointer
+from daemon.reports.objects import ReportedPhoto, ReportKind, Version
 from pipeline.results import Lesions
 from pipeline.terms import Region
 
 _FIRST_SERIES = 9100
-_TOKEN_SIDE = 8
-_EMPTY = ("PatientID", "PatientBirthDate", "PatientSex", "StudyID", "StudyDate", "StudyTime", "AccessionNumber")
+# A photograph has no plane, but OHIF fails on a Segmentation without one. This one counts pixels.
+_PLANE: Item = {
+    "PixelMeasuresSequence": [{"PixelSpacing": (1, 1), "SliceThickness": 1}],
+    "PlaneOrientationSequence": [{"ImageOrientationPatient": (1, 0, 0, 0, 1, 0)}],
+}
 
 
-def segmentation(photo: ReportedPhoto, found: Mapping[Region, Lesions], header: Dataset, version: Version) -> Dataset:
-    """One binary frame for each class that was found, at the source's size.
-
-    highdicom cannot segment an ophthalmic photo, and is slow on large masks. So it builds the object for a tiny
-    Secondary Capture, and the true source and pixels are put in afterwards.
-    """
+def segmentation(
+    photo: ReportedPhoto, found: Mapping[Region, Lesions], header: Dataset, version: Version
+) -> tuple[Dataset, Item]:
+    """One binary frame for each class that was found, at the source's size. The item holds its last elements."""
     size = photo.analysis.result.size
     assert size
-    masks = seg.Segmentation(
-        [_token(photo.reference)],
-        np.ones((1, _TOKEN_SIDE, _TOKEN_SIDE, len(found)), np.uint8),
-        "BINARY",
-        [_describe(photo, number, region) for number, region in enumerate(found, 1)],
-        series_instance_uid=uid.generate_uid(None),
-        series_number=_FIRST_SERIES + photo.number,
-        series_description=wording.versioned(f"fundusd regions, {wording.photo_name(photo).lower()}", version),
-        sop_instance_uid=uid.generate_uid(None),
-        instance_number=version.number,
-        manufacturer=EQUIPMENT,
-        manufacturer_model_name=EQUIPMENT,
-        software_versions=RELEASE,
-        device_serial_number=photo.fingerprint,
-        content_label="RETINA",
-        content_description="Outlined by fundusd, not a certified medical device",
-        transfer_syntax_uid=uid.ExplicitVRLittleEndian,
+    source, dimension = (
+        pointer(photo.reference, photo.analysis.frame),
+        {"DimensionOrganizationUID": uid.generate_uid(None)},
     )
-    masks.CodingSchemeIdentificationSequence = codes.schemes()
-    packed = np.packbits([lesions.mask(size) for lesions in found.values()], bitorder="little").tobytes()
-    masks.Columns, masks.Rows = size
-    masks.PixelData = packed + bytes(len(packed) % 2)
-    masks.SegmentsOverlap = "NO" if len(found) == 1 else "UNDEFINED"
-    _refer(masks, photo)
-    _place(masks, header)
-    if text(header, "LossyImageCompression") == "01":
-        masks.LossyImageCompression = "01"
+    by_segment = {
+        "DimensionIndexPointer": Tag("ReferencedSegmentNumber"),
+        "FunctionalGroupPointer": Tag("SegmentIdentificationSequence"),
+        "DimensionDescriptionLabel": "Referenced Segment Number",
+    }
+    masks = new_instance(
+        ReportKind.SEGMENTATION,
+        version,
+        SOPClassUID=uid.SegmentationStorage,
+        Modality="SEG",
+        ImageType=["DERIVED", "PRIMARY"],
+        SeriesInstanceUID=uid.generate_uid(None),
+        SeriesNumber=_FIRST_SERIES + photo.number,
+        SeriesDescription=wording.versioned(f"fundusd regions, {wording.photo_name(photo).lower()}", version),
+        InstanceNumber=version.number,
+        DeviceSerialNumber=photo.fingerprint,
+        CodingSchemeIdentificationSequence=codes.schemes(),
+        ReferencedSeriesSequence=[
+            {"SeriesInstanceUID": photo.reference.series_uid, "ReferencedInstanceSequence": [pointer(photo.reference)]}
+        ],
+        SourceImageSequence=[source],
+        PatientOrientation="",
+        DimensionOrganizationSequence=[dimension],
+        DimensionIndexSequence=[dimension | by_segment],
+        LossyImageCompression="01" if text(header, "LossyImageCompression") == "01" else "00",
+        NumberOfFrames=len(found),
+        Columns=size[0],
+        Rows=size[1],
+        PhotometricInterpretation="MONOCHROME2",
+        **dict.fromkeys(("SamplesPerPixel", "BitsAllocated", "BitsStored"), 1),
+        **dict.fromkeys(("HighBit", "PixelRepresentation"), 0),
+    )
+    if frame_of_reference := text(header, "FrameOfReferenceUID"):
+        masks.update(dataset_of(FrameOfReferenceUID=frame_of_reference, PositionReferenceIndicator=""))
     if photo.side:
         masks.ImageLaterality = photo.side
-    return masks
+    return masks, {
+        "SegmentationType": "BINARY",
+        "SegmentSequence": [_describe(photo, number, region) for number, region in enumerate(found, 1)],
+        "SegmentsOverlap": "NO" if len(found) == 1 else "UNDEFINED",
+        "ContentLabel": "RETINA",
+        "ContentDescription": "Outlined by fundusd, not a certified medical device",
+        "PresentationLUTShape": "IDENTITY",
+        "SharedFunctionalGroupsSequence": [_PLANE],
+        "PerFrameFunctionalGroupsSequence": [_frame(source, number) for number, _ in enumerate(found, 1)],
+        "PixelData": _packed(found.values(), size),
+    }
 
 
-def _token(reference: Reference) -> Dataset:
-    """A real header would make highdicom raise, or warn with the patient's name."""
-    return dataset_of(
-        **dict.fromkeys(_EMPTY, ""),
-        PatientName=None,
-        ReferringPhysicianName=None,
-        StudyInstanceUID=reference.study_uid,
-        SeriesInstanceUID=reference.series_uid,
-        SOPClassUID=uid.SecondaryCaptureImageStorage,
-        SOPInstanceUID=reference.sop_instance_uid,
-        Rows=_TOKEN_SIDE,
-        Columns=_TOKEN_SIDE,
-    )
+def _packed(classes: Iterable[Lesions], size: tuple[int, int]) -> bytes:
+    """Frames are not padded, so one may begin within a byte. Where none does, they need not be copied together."""
+    frames = (lesions.mask(size) for lesions in classes)
+    pieces = [np.stack(list(frames))] if math.prod(size) % 8 else frames
+    return b"".join(np.packbits(each, bitorder="little").tobytes() for each in pieces)
 
 
-def _refer(masks: Dataset, photo: ReportedPhoto) -> None:
-    masks.ReferencedSeriesSequence[0].ReferencedInstanceSequence = [pointer(photo.reference)]
-    derivations = [frame.DerivationImageSequence[0] for frame in masks.PerFrameFunctionalGroupsSequence]
-    for holder in (masks, *derivations):
-        holder.SourceImageSequence[0].update(pointer(photo.reference, photo.analysis.frame))
+def _frame(source: Item, number: int) -> Item:
+    use = {"PurposeOfReferenceCodeSequence": codes.sequence(codes.PROCESSED_IMAGE), "SpatialLocationsPreserved": "YES"}
+    return {
+        "DerivationImageSequence": [
+            {"SourceImageSequence": [source | use], "DerivationCodeSequence": codes.sequence(codes.SEGMENTATION)}
+        ],
+        "FrameContentSequence": [{"DimensionIndexValues": number}],
+        "PlanePositionSequence": [{"ImagePositionPatient": (0, 0, 0)}],
+        "SegmentIdentificationSequence": [{"ReferencedSegmentNumber": number}],
+    }
 
 
-def _place(masks: Dataset, header: Dataset) -> None:
-    """A photograph has no plane, but OHIF fails on a Segmentation without one. This one counts pixels."""
-    masks.PatientOrientation = ""
-    shared = masks.SharedFunctionalGroupsSequence[0]
-    shared.PixelMeasuresSequence = [dataset_of(PixelSpacing=[1, 1], SliceThickness=1)]
-    shared.PlaneOrientationSequence = [dataset_of(ImageOrientationPatient=[1, 0, 0, 0, 1, 0])]
-    for frame in masks.PerFrameFunctionalGroupsSequence:
-        frame.PlanePositionSequence = [dataset_of(ImagePositionPatient=[0, 0, 0])]
-    if frame_of_reference := text(header, "FrameOfReferenceUID"):
-        masks.FrameOfReferenceUID = frame_of_reference
-        masks.PositionReferenceIndicator = ""
-
-
-def _describe(photo: ReportedPhoto, number: int, region: Region) -> seg.SegmentDescription:
+def _describe(photo: ReportedPhoto, number: int, region: Region) -> Item:
     name = REGION_NAMES[region]
-    return seg.SegmentDescription(
-        number,
-        name,
-        codes.category(region),
-        codes.REGIONS[region],
-        "AUTOMATIC",
-        highdicom.AlgorithmIdentificationSequence(EQUIPMENT, codes.ALGORITHM_FAMILY, algorithm_version([photo])),
-        tracking_uid=photo.tracking_uid(name),
-        tracking_id=name,
-        display_color=CIELabColor.from_rgb(*ImageColor.getrgb(REGION_COLOURS[region])),
-    )
+    algorithm = {
+        "AlgorithmFamilyCodeSequence": codes.sequence(codes.ALGORITHM_FAMILY),
+        "AlgorithmName": EQUIPMENT,
+        "AlgorithmVersion": algorithm_version([photo]),
+    }
+    return {
+        "SegmentNumber": number,
+        "SegmentLabel": name,
+        "SegmentedPropertyCategoryCodeSequence": codes.sequence(codes.category(region)),
+        "SegmentedPropertyTypeCodeSequence": codes.sequence(codes.REGIONS[region]),
+        "SegmentAlgorithmType": "AUTOMATIC",
+        "SegmentAlgorithmName": EQUIPMENT,
+        "SegmentationAlgorithmIdentificationSequence": [algorithm],
+        "RecommendedDisplayCIELabValue": _lab(REGION_COLOURS[region]),
+        "TrackingID": name,
+        "TrackingUID": photo.tracking_uid(name),
+    }
+
+
+def _lab(colour: str) -> tuple[int, ...]:
+    """Scaled from 8 bits to DICOM's 16."""
+    lab = cv2.cvtColor(np.array([[ImageColor.getrgb(colour)]], np.uint8), cv2.COLOR_RGB2Lab)
+    return tuple(257 * int(each) for each in lab.ravel())

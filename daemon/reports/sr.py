@@ -10,6 +10,7 @@ from pydicom.dataset import Dataset
 
 from daemon import measures
 from daemon.dicom.header import EQUIPMENT
+from daemon.dicom.nested import Item
 from daemon.dicom.parsing import dataset_of
 from daemon.reports import codes, sr_photos, wording
 from daemon.reports.codes import private
@@ -34,7 +35,8 @@ from pipeline.terms import Eye
 _LONGEST_NAME = 64
 
 
-def structured_report(report: StudyReport, version: Version, zone: tzinfo) -> Dataset:
+def structured_report(report: StudyReport, version: Version, zone: tzinfo) -> tuple[Dataset, Item]:
+    """The document without its Content Sequence, and that, which is its last element."""
     document = new_instance(
         ReportKind.SR,
         version,
@@ -47,8 +49,10 @@ def structured_report(report: StudyReport, version: Version, zone: tzinfo) -> Da
         ReferencedPerformedProcedureStepSequence=[],
         PerformedProcedureCodeSequence=[],
     )
-    document.update(_root(report, version))
-    del document.RelationshipType
+    root = _root(report, version)
+    content = {"ContentSequence": root.pop("ContentSequence")}
+    del root["RelationshipType"]
+    document.update(dataset_of(**root))
     _verify(document, report, zone)
     cited = {
         "CurrentRequestedProcedureEvidenceSequence": [photo.reference for photo in report.photos],
@@ -56,10 +60,10 @@ def structured_report(report: StudyReport, version: Version, zone: tzinfo) -> Da
         "PredecessorDocumentsSequence": list(version.predecessors),
     }
     document.update(dataset_of(**{keyword: _by_study(each) for keyword, each in cited.items() if each}))
-    return document
+    return document, content
 
 
-def _root(report: StudyReport, version: Version) -> Dataset:
+def _root(report: StudyReport, version: Version) -> Item:
     sentences = [words(codes.COMMENT, sentence) for sentence in wording.summary(report, version)]
     undecoded = [sr_photos.image_group(photo) for photo in report.photos if not photo.analysis.result.size]
     content = [
@@ -82,7 +86,7 @@ def _root(report: StudyReport, version: Version) -> Dataset:
     return with_template(container(codes.MEASUREMENT_REPORT, content), "1500")
 
 
-def _verdict(eye: EyeReport) -> Dataset:
+def _verdict(eye: EyeReport) -> Item:
     visit = eye.visit
     name = private("right_eye" if eye.side == Eye.RIGHT else "left_eye", measures.EYE_NAMES[Eye(eye.side)])
     content = [site(eye.side), *sr_photos.findings(visit, visit), *_change(eye)]
@@ -97,7 +101,7 @@ def _verdict(eye: EyeReport) -> Dataset:
     return container(name, content)
 
 
-def _change(eye: EyeReport) -> Iterator[Dataset]:
+def _change(eye: EyeReport) -> Iterator[Item]:
     visit = eye.visit
     baseline, previous = (eye.earlier[0], eye.earlier[-1]) if eye.earlier else (None, None)
     low, high = visit.slope_interval or (None, None)
@@ -123,7 +127,7 @@ def _change(eye: EyeReport) -> Iterator[Dataset]:
         yield image(private("prior_image", "Prior image"), eye.prior_image)
 
 
-def _definitions(content: Iterable[Dataset]) -> Iterator[Dataset]:
+def _definitions(content: Iterable[Item]) -> Iterator[Item]:
     """Once each, at the end: OHIF drops a number that carries its own."""
     used = set(_measure_codes(content))
     name = private("definition", "Definition")
@@ -131,12 +135,12 @@ def _definitions(content: Iterable[Dataset]) -> Iterator[Dataset]:
     yield from (words(name, f"{each.name}: {each.definition}") for each in measures.REPORTED if each.code in used)
 
 
-def _measure_codes(content: Iterable[Dataset]) -> Iterator[str]:
+def _measure_codes(content: Iterable[Item]) -> Iterator[str]:
     for each in content:
-        if each.ValueType == "NUM":
-            yield each.ConceptNameCodeSequence[0].CodeValue
-        elif each.ValueType == "CONTAINER":
-            yield from _measure_codes(each.ContentSequence)
+        if each["ValueType"] == "NUM":
+            yield each["ConceptNameCodeSequence"][0]["CodeValue"]
+        elif each["ValueType"] == "CONTAINER":
+            yield from _measure_codes(each["ContentSequence"])
 
 
 def _verify(document: Dataset, report: StudyReport, zone: tzinfo) -> None:
@@ -156,7 +160,7 @@ def _verify(document: Dataset, report: StudyReport, zone: tzinfo) -> None:
 
 
 def _by_study(references: Iterable[Reference]) -> list[Dataset]:
-    studies: dict[str, dict[str, list[Dataset]]] = defaultdict(lambda: defaultdict(list))
+    studies: dict[str, dict[str, list[Item]]] = defaultdict(lambda: defaultdict(list))
     for reference in dict.fromkeys(references):
         studies[reference.study_uid][reference.series_uid].append(pointer(reference))
     return [

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
-from pydicom.dataset import Dataset
 from pydicom.sr.coding import Code
 
 from daemon import measures
+from daemon.dicom.nested import Item
 from daemon.reports import codes, wording
 from daemon.reports.codes import private
 from daemon.reports.objects import ReportedPhoto
@@ -24,7 +24,7 @@ _PHOTO = private("photo", "Photo")
 _REASON = private("reason", "Reason")
 
 
-def groups(photo: ReportedPhoto) -> Iterator[Dataset]:
+def groups(photo: ReportedPhoto) -> Iterator[Item]:
     result = photo.analysis.result
     if result.openness or result.single_vein:
         yield _measurements(photo, codes.ARCADE.meaning, list(_arcade(photo)), codes.ARCADE)
@@ -35,27 +35,26 @@ def groups(photo: ReportedPhoto) -> Iterator[Dataset]:
     yield image_group(photo)
 
 
-def image_group(photo: ReportedPhoto) -> Dataset:
+def image_group(photo: ReportedPhoto) -> Item:
     """What holds for the picture as a whole, which is therefore its region."""
     content = [words(_PHOTO, wording.photo_title(photo)), *_about_image(photo)]
     if (size := photo.analysis.result.size) is None:
         return group(photo, "Image", [*content, _source(photo)])
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]) * size - 0.5
-    region = shape(photo, codes.IMAGE_REGION, corners)
-    region.RelationshipType = "CONTAINS"
+    region = shape(photo, codes.IMAGE_REGION, corners) | {"RelationshipType": "CONTAINS"}
     return with_template(group(photo, "Image", [region, *content]), "1410")
 
 
-def _measurements(photo: ReportedPhoto, name: str, content: list[Dataset], finding: Code) -> Dataset:
+def _measurements(photo: ReportedPhoto, name: str, content: list[Item], finding: Code) -> Item:
     content = [words(_PHOTO, wording.photo_title(photo)), *content, _source(photo)]
     return with_template(group(photo, name, content, finding), "1501")
 
 
-def _source(photo: ReportedPhoto) -> Dataset:
+def _source(photo: ReportedPhoto) -> Item:
     return image(codes.SOURCE, photo.reference, photo.analysis.frame)
 
 
-def _arcade(photo: ReportedPhoto) -> Iterator[Dataset]:
+def _arcade(photo: ReportedPhoto) -> Iterator[Item]:
     result = photo.analysis.result
     arcade, openness, disc, fovea = result.arcade, result.openness, result.disc, result.fovea
     assert disc is not None and fovea is not None
@@ -73,7 +72,7 @@ def _arcade(photo: ReportedPhoto) -> Iterator[Dataset]:
     yield from answers(result, fovea_estimated=private("fovea_estimated", "Fovea estimated"))
 
 
-def _lesions(photo: ReportedPhoto, region: Region, lesions: Lesions) -> list[Dataset]:
+def _lesions(photo: ReportedPhoto, region: Region, lesions: Lesions) -> list[Item]:
     count, *others = measures.LESION_MEASURES
     where = shape(photo, codes.REGIONS[region], _centres(lesions), joined=False)
     label = words(codes.COMMENT, measures.REGION_NAMES[region])  # OHIF heads the numbers with it
@@ -86,7 +85,7 @@ def _centres(lesions: Lesions) -> Points:
     return np.array([(outline.min(0) + outline.max(0)) / 2 for outline in outer or lesions.outlines])
 
 
-def _about_image(photo: ReportedPhoto) -> Iterator[Dataset]:
+def _about_image(photo: ReportedPhoto) -> Iterator[Item]:
     result = photo.analysis.result
     if photo.misfiled:
         yield words(private("misfiled", "Misfiled"), photo.misfiled)
@@ -111,7 +110,7 @@ def _about_image(photo: ReportedPhoto) -> Iterator[Dataset]:
             yield group(photo, measures.REGION_NAMES[region], zeros, codes.REGIONS[region])
 
 
-def findings(prompt: wording.Prompt, retinopathy: object | None) -> Iterator[Dataset]:
+def findings(prompt: wording.Prompt, retinopathy: object | None) -> Iterator[Item]:
     """Of a photo, or of an eye."""
     if prompt.attention:
         yield coded(private("attention", "Attention"), private(prompt.attention, wording.attention(prompt)))

@@ -10,7 +10,7 @@ from daemon.exceptions import BadFile, Problem
 from db.errors import DatabaseError
 from db.errors import describe as describe_database_error
 
-QUOTING_LIBRARIES = ("dicomweb_client", "highdicom", "pydicom", "pynetdicom", "python_multipart", "urllib3")
+QUOTING_LIBRARIES = ("dicomweb_client", "pydicom", "pynetdicom", "python_multipart", "urllib3")
 """Their messages and warnings quote the values that they dislike."""
 
 

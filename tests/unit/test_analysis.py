@@ -213,7 +213,7 @@ def test_no_damage_raises_anything_unforeseen(name, edits):
     except BadFile:
         return
     header, report = sound_header(bytes(data)), StudyReport("1.2", "", Addressee(), None, True)
-    document = structured_report(report, Version(1, "", datetime.now(UTC)), UTC)
+    document, _ = structured_report(report, Version(1, "", datetime.now(UTC)), UTC)
     address(document, report, header)
     stamp(document, None, header, UTC)
     stated_mode(header, coloured=False)
