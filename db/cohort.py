@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from db.database import widen_cache
 from db.models import EyeHistory, Image, Patient, Run
 
 Rows = Sequence[Sequence[Any]]
@@ -26,6 +27,7 @@ def read(
     and, for a visit, the same on the photo that they come from, under REGION_photo.
     Each row begins with a text that tells its patient from all others. `shuffle` seeds the order of the patients.
     """
+    widen_cache(session)
     query = f"SELECT {_PERSON}, {', '.join(sources)} FROM {view} m {_joins(view, regions)}"
     keys = (session.scalar(select(func.max(Patient.id))) or 0) + 1
     stride = next(each for each in count(shuffle % keys if shuffle else 1) if math.gcd(each, keys) == 1)

@@ -88,6 +88,12 @@ class Database:
         self.engine.dispose()
 
 
+def widen_cache(session: Session) -> None:
+    """For a command that reads everything. With its usual 2 MB, SQLite reads the same pages again and again."""
+    if session.get_bind().dialect.name == "sqlite":
+        session.connection().exec_driver_sql("PRAGMA cache_size = -40000")
+
+
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # `read` and `write` begin their own transactions
     for pragma in SQLITE_PRAGMAS:
