@@ -12,7 +12,7 @@ from daemon.exceptions import BadFile
 from daemon.runtime.store import Store, digest
 from db import broken_files
 from db.broken_files import Owner
-from db.database import Database
+from db.database import Database, widen_cache
 from db.models import IS_CURRENT, Base, BrokenFile, Image, Output, Run, StoredResult
 
 TABLES: dict[Owner, type[Image] | type[Output]] = {"image": Image, "output": Output}
@@ -110,6 +110,7 @@ def _marks(session: Session, files: Iterable[KeptFile]) -> dict[KeptFile, bool]:
 
 def row_problems(database: Database) -> Iterator[str]:
     with database.read() as session:
+        widen_cache(session)
         if database.is_sqlite:
             damage = [line for line in session.scalars(text("PRAGMA integrity_check(10)")) if line != "ok"]
             yield from (f"The database file is damaged: {line}" for line in damage)
