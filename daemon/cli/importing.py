@@ -1,7 +1,7 @@
 """`fundusd import`"""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from daemon.ingest.importer import Importer
     from daemon.ingest.manifest.entries import Entry
+    from daemon.settings import Settings
 
 
 def import_archive(
@@ -66,7 +67,7 @@ def import_archive(
         raise Problem("--send needs destinations in the settings: give the daemon's file with --config")
     warnings.simplefilter("ignore")  # pydicom's quote patient data
     console = Console(stderr=True)
-    entries = _checked(console, manifest, named, sheet, date_order, settings.default_issuer or "") if manifest else []
+    entries = _checked(console, manifest, named, sheet, date_order, settings, dry_run) if manifest else []
     if dry_run:
         return print("Every row is sound. Nothing was stored.")
     database = open_database(settings, create=True)
@@ -109,12 +110,26 @@ def _checked(
     named: dict[Column, str],
     sheet: str | None,
     order: DateOrder | None,
-    issuer: str,
+    settings: "Settings",
+    dry_run: bool,
 ) -> list["Entry"]:
     from daemon.ingest.manifest.checking import check_manifest
+    from daemon.ingest.manifest.stored import in_force
+    from daemon.runtime.database import open_database
 
+    database = None
+    with suppress(Problem):  # there is none yet, and none is made for a bad manifest
+        database = None if dry_run else open_database(settings)
     with _progress(console, transient=True) as track:
-        entries, faults = check_manifest(manifest, named, sheet, order, issuer, partial(track, description="Checking"))
+        entries, faults = check_manifest(
+            manifest,
+            named,
+            sheet,
+            order,
+            settings.default_issuer or "",
+            partial(track, description="Checking"),
+            lambda uid: database and in_force(database, uid),
+        )
     if lines := faults.lines():
         console.out("\n".join(lines), highlight=False)
         raise Problem("Nothing was stored: mend the manifest, and run this again")

@@ -44,7 +44,5 @@ def write_meta(sop_class_uid: str, sop_instance_uid: str, transfer_syntax_uid: s
 
 def deflated(file: bytes, sop_class_uid: str, sop_instance_uid: str) -> bytes:
     """The same object, from a file in Explicit VR Little Endian."""
-    data = bytes(imagecodecs.zlibng_encode(file[len(read_meta(BytesIO(file))) :]))[
-        2:-4
-    ]  # less zlib's frame
+    data = bytes(imagecodecs.zlibng_encode(file[len(read_meta(BytesIO(file))) :]))[2:-4]  # less zlib's frame
     return write_meta(sop_class_uid, sop_instance_uid, DeflatedExplicitVRLittleEndian) + data + bytes(len(data) % 2)

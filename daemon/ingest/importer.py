@@ -19,6 +19,7 @@ from daemon.ingest.folders import is_index
 from daemon.ingest.intake import Arrival, Intake
 from daemon.ingest.manifest.conversion import to_dicom
 from daemon.ingest.manifest.entries import Entry
+from daemon.ingest.manifest.stored import unchanged_copy
 from daemon.runtime.store import is_sound
 from daemon.settings import Settings
 from db.database import Database
@@ -72,7 +73,11 @@ class Importer:
     def take_entry(self, entry: Entry) -> None:
         """The same, for a picture that a manifest lists."""
         try:
-            data = to_dicom(entry, entry.path.read_bytes())
+            picture = entry.path.read_bytes()
+            known = unchanged_copy(self._database, self._intake.store, entry, picture)
+            if known and (known.wants_report or not self._send):
+                return self._count(entry.path, Receipt(known.id, is_new=False))
+            data = to_dicom(entry, picture)
         except (BadFile, OSError) as error:
             return self.unreadable(entry.path, error)
         arrival = Arrival(Origin.IMPORTED, wants_report=self._send, is_authoritative=True)

@@ -48,7 +48,7 @@ def test_the_documented_commands_lead_from_a_folder_to_a_plot(tmp_path):
     assert len({row["patient_id"] for row in rows_of(tmp_path / "shared.csv")} - {"001", "002"}) == 2
 
 
-def test_a_bad_row_stops_all_a_second_run_adds_nothing_and_a_changed_row_is_filed_anew(tmp_path):
+def test_a_bad_row_stops_all_a_second_run_adds_nothing_and_a_changed_row_is_filed_anew(tmp_path, monkeypatch):
     (tmp_path / "a.png").write_bytes(saved(retina(64), "PNG"))
 
     def run(rows):
@@ -63,3 +63,9 @@ def test_a_bad_row_stops_all_a_second_run_adds_nothing_and_a_changed_row_is_file
     corrected = "1 stored already, and now filed by their corrected details"
     assert [each[0].strip() for each in outcomes] == ["1 imported", "1 stored already", corrected, corrected]
     assert outcomes[-1][1] == "Images: 1 waiting."
+
+    for stored in tmp_path.glob("data/images/*/*"):
+        stored.write_bytes(stored.read_bytes()[:-2])
+    assert run("a.png,1,2021-03-04,L").exit_code == 0  # and mends its file
+    monkeypatch.setattr("daemon.analysis.decoding.plain.Image.open", None)
+    assert run("a.png,1,2021-03-04,L").stdout.splitlines()[1].strip() == "1 stored already"

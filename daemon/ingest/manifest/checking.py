@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,15 +27,20 @@ def check_manifest(
     order: DateOrder | None,
     issuer: str,
     track: Callable[[list[Any]], Iterable[Any]] = iter,
+    is_stored: Callable[[str], object] = lambda uid: False,
 ) -> tuple[list[Entry], Faults]:
-    """An entry for each picture, oldest first. Raises Problem where there is no table to check."""
+    """An entry for each picture, oldest first. Raises Problem where there is no table to check.
+
+    A picture whose UID `is_stored` has been decoded before, and is not again.
+    """
     faults = Faults()
     entries, paths = read_entries(read_table(manifest, named, sheet), manifest.parent, issuer, order, faults)
     by_row = {entry.row: entry for entry in entries}
     by_picture: dict[str, Entry] = {}
     threads = min(_MOST_THREADS, usable_cores())
     with ThreadPoolExecutor(threads) as pool:
-        for row, found in zip(track(list(paths)), ahead(pool, _identify, paths.values(), threads), strict=True):
+        identify = partial(_identify, is_stored)
+        for row, found in zip(track(list(paths)), ahead(pool, identify, paths.values(), threads), strict=True):
             if isinstance(found, BadFile):
                 faults.add(row, f"{paths[row].name!r}: {found}")
             elif (entry := by_row.get(row)) and (first := by_picture.setdefault(found, entry)).filing != entry.filing:
@@ -42,15 +48,16 @@ def check_manifest(
     return sorted(by_picture.values(), key=lambda entry: entry.taken.replace(tzinfo=None)), faults
 
 
-def _identify(path: Path) -> str | BadFile:
+def _identify(is_stored: Callable[[str], object], path: Path) -> str | BadFile:
     try:
         limits.check_file_size(path.stat().st_size)
         picture = path.read_bytes()
         if is_dicom(picture):
             return BadFile("The file is DICOM, which names its own patient: import it without --manifest.")
-        decode(picture)
+        if not is_stored(uid := instance_uid(picture)):
+            decode(picture)
     except OSError as error:
         return BadFile(f"The file cannot be read: {error.strerror}.")
     except BadFile as error:
         return error
-    return instance_uid(picture)
+    return uid

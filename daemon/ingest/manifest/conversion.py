@@ -26,28 +26,17 @@ def instance_uid(picture: bytes) -> str:
 
 def to_dicom(entry: Entry, picture: bytes) -> bytes:
     """The same bytes for the same row. One patient's pictures of one day make a study. Raises BadFile."""
-    day, time = f"{entry.taken:%Y%m%d}", f"{entry.taken:%H%M%S}"
     with readable():
         syntax, pixels = _pixel_module(picture)
     dataset = dataset_of(
         SpecificCharacterSet="ISO_IR 192",
         SOPClassUID=uid.SecondaryCaptureImageStorage,
         SOPInstanceUID=instance_uid(picture),
-        StudyInstanceUID=_uid(entry.issuer, entry.patient_id, day),
-        SeriesInstanceUID=_uid(entry.issuer, entry.patient_id, day, entry.eye),
-        StudyDate=day,
-        AcquisitionDateTime=f"{day}{time}{entry.taken:%z}",
-        PatientID=entry.patient_id,
-        IssuerOfPatientID=entry.issuer,
-        PatientName=entry.name,
-        PatientBirthDate=f"{entry.birth_date:%Y%m%d}" if entry.birth_date else "",
-        PatientSex=entry.sex,
         Modality="OP",
         ConversionType="WSD",
-        ManufacturerModelName=entry.camera,
-        Laterality=entry.eye.value,
         **dict.fromkeys(("StudyTime", "StudyID", "AccessionNumber", "ReferringPhysicianName", "Manufacturer"), ""),
         **dict.fromkeys(("SeriesNumber", "InstanceNumber", "PatientOrientation"), None),
+        **row_attributes(entry),
         **pixels,
     )
     dataset["PixelData"].VR = "OB" if dataset.BitsAllocated == 8 else "OW"
@@ -55,6 +44,24 @@ def to_dicom(entry: Entry, picture: bytes) -> bytes:
     dataset.file_meta.TransferSyntaxUID = syntax
     dataset.save_as(file := BytesIO(), enforce_file_format=True)
     return file.getvalue()
+
+
+def row_attributes(entry: Entry) -> dict[str, str]:
+    """All that the row puts into the header."""
+    day = f"{entry.taken:%Y%m%d}"
+    return {
+        "StudyInstanceUID": _uid(entry.issuer, entry.patient_id, day),
+        "SeriesInstanceUID": _uid(entry.issuer, entry.patient_id, day, entry.eye),
+        "StudyDate": day,
+        "AcquisitionDateTime": f"{day}{entry.taken:%H%M%S%z}",
+        "PatientID": entry.patient_id,
+        "IssuerOfPatientID": entry.issuer,
+        "PatientName": entry.name,
+        "PatientBirthDate": f"{entry.birth_date:%Y%m%d}" if entry.birth_date else "",
+        "PatientSex": entry.sex,
+        "ManufacturerModelName": entry.camera,
+        "Laterality": entry.eye.value,
+    }
 
 
 def _uid(*parts: str) -> str:

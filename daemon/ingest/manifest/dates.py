@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime
+from functools import lru_cache
 
 from dateutil import parser
 
@@ -14,6 +15,7 @@ from daemon.ingest.manifest.terms import DateOrder
 _NUMBERS = re.compile(r"(\d\d?)\s*([-./ ])\s*(\d\d?)\s*[-./ ]\s*(\d{4}|\d\d)\.?((?:[ T,].*)?)")
 _YEAR_FIRST = re.compile(r"(\d{4})\s*[-./:年 ]\s*(\d\d?)\s*[-./:月 ]\s*(\d\d?)[.日]?((?:[ T,].*)?)")
 _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:\.0)?((?:[ T_]?\d.*)?)")
+_USUAL_TIME = re.compile(r"([0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
 _MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
 _ORDER_NAMES = {DateOrder.DMY: "day first", DateOrder.MDY: "month first", DateOrder.YMD: "year first"}
 _FILLERS = datetime(2000, 1, 1), datetime(2004, 3, 3)  # noqa: DTZ001 (what differs under these was not written)
@@ -56,12 +58,20 @@ def read_date(text: str, order: DateOrder, latest: date | None = None) -> dateti
         return None
     with suppress(ValueError):
         whole = date(int(year) + (2000 if len(year) <= 2 else 0), int(month), int(day))
-        moment = _parse(f"{whole} {rest.strip(' T,_')}")
+        moment = _on_day(whole, rest.strip(" T,_"))
         if moment and moment.date() == whole:
             return _in_century(moment, latest) if len(year) <= 2 else moment
     return None
 
 
+def _on_day(day: date, clock: str) -> datetime | None:
+    """dateutil is slow, so it reads only the unusual times."""
+    return (
+        datetime.fromisoformat(f"{day} {clock}".strip()) if _USUAL_TIME.fullmatch(clock) else _parse(f"{day} {clock}")
+    )
+
+
+@lru_cache(2**15)
 def _parse(text: str) -> datetime | None:
     with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):  # of a zone's unknown name
         first, second = (parser.parse(text, default=filler, dayfirst=not text[:4].isdecimal()) for filler in _FILLERS)
