@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import cpu_target
 
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
@@ -19,3 +20,8 @@ def compiled(loop: Loop, fastmath: bool = False) -> Loop:
 def compiled_loosely(loop: Loop) -> Loop:
     """The same, but free to reorder sums so that they vectorise. Not for values that may be infinite or NaN."""
     return compiled(loop, fastmath=True)
+
+
+def load_runtime() -> None:
+    """Does now what the first compiled call would wait for."""
+    cpu_target.target_context.refresh()

@@ -46,10 +46,12 @@ class Field:
 
     def view(self, pixels: Pixels, affine: Affine, size: tuple[int, int]) -> Pixels:
         """The picture resampled, exactly zero outside the field and nowhere else."""
+        from pipeline.resampling import resample  # the daemon reads fields too, and does not load numba
+
         inside = np.zeros(size[::-1], np.uint8)
         outline = self.centre + (self.outline - self.centre) * (1 - 2 * _RIM)
         cv2.fillConvexPoly(inside, np.rint(geometry.apply(affine, outline)).astype(np.int32), 1)
-        return cv2.copyTo(cv2.max(geometry.warp(pixels, affine, size), (1, 1, 1, 0)), inside)
+        return resample(pixels, affine, inside)
 
 
 def find_field(pixels: Pixels) -> Field:

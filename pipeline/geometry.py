@@ -47,11 +47,16 @@ def halve(pixels: Pixels) -> Pixels:
 DOUBLING = resizing((1, 1), (2, 2))
 
 
-def warp(pixels: Pixels, affine: Affine, size: tuple[int, int]) -> Pixels:
-    """Resamples to (width, height), halving first where that is needed against aliasing."""
+def reduce_for(pixels: Pixels, affine: Affine) -> tuple[Pixels, Affine]:
+    """The picture, halved as often as this map needs against aliasing, and the map from that."""
     while scale_of(affine) < 0.55:
         pixels, affine = halve(pixels), compose(affine, DOUBLING)
-    return cv2.warpAffine(pixels, affine, size, flags=cv2.INTER_LINEAR)
+    return pixels, affine
+
+
+def warp(pixels: Pixels, affine: Affine, size: tuple[int, int]) -> Pixels:
+    """Resamples to (width, height)."""
+    return cv2.warpAffine(*reduce_for(pixels, affine), size, flags=cv2.INTER_LINEAR)
 
 
 def arc_lengths(line: Points) -> Values:

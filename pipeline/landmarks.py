@@ -61,7 +61,7 @@ def landmark_views(pixels: Pixels, field: Field) -> list[Pixels]:
 
 def read_landmarks(outputs: list[tuple[Values, Values]], field: Field) -> Landmarks:
     (maps, classes), (mirrored_maps, mirrored_classes) = outputs
-    signs = np.array([1, 1, -1, 1], np.float32)[:, None, None]
+    signs = np.array([1.0, 1, -1, 1])[:, None, None]  # float64: processors differ in float32's exp
     pair = np.stack([maps, mirrored_maps[..., ::-1] * signs])
     outside = 4 * np.stack([classes[-2:], mirrored_classes[-2:]])[..., None]
     odds = softmax(np.concatenate([pair[:, :2].reshape(2, 2, -1), outside], axis=2), axis=2)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from pipeline.arrays import Pixels
+from pipeline.results import Result
 from pipeline.terms import Eye, Kind
 
 SUFFICIENT_SIDE = 1200
@@ -19,3 +20,4 @@ class Photo:
     eye: Eye | None = None
     pixel_spacing_mm: tuple[float, float] | None = None  # (x, y) at `size`; the pipeline checks that it is plausible
     distortion: str | None = None  # why angles mean nothing here (a montage, say): becomes the reason for giving none
+    earlier: Result | None = None  # with a `survey`, from a pipeline of the same anatomy: only lesions are read anew

@@ -5,6 +5,7 @@ D is the distance from the disc's centre to the fovea. What does not apply is No
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import cv2
 import numpy as np
@@ -148,5 +149,6 @@ class Result:
     attention_reason: str | None = None  # the evidence, in a sentence
     macula_readable: bool = False  # and at a size that could have shown disease
     quality: float | None = None  # of a colour photo, 0 to 1
+    survey: Mapping[str, Any] | None = None  # of a colour photo: see `pipeline.survey`
     vessel_masks: VesselMasks | None = None  # only where the options ask for them; never stored
     seconds: Mapping[str, float] = field(default_factory=dict)  # by stage

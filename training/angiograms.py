@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.arrays import Map, Mask, Pixels, Points, Values
-from pipeline.networks.segmenter import ANGIOGRAMS, LESION_BIAS
+from pipeline.networks.designs import ANGIOGRAMS, LESION_BIAS
 from pipeline.retinopathy.evidence import level_of
 from training import augment, counter_examples, drawn_angiograms
 from training.datasets import training_part

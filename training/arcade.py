@@ -16,12 +16,12 @@ from torch.nn import functional as F
 from pipeline import geometry
 from pipeline.arcade import tracing, veins
 from pipeline.arrays import Pixels, Points, Values
-from pipeline.networks.runner import Runner, choose_device
-from pipeline.networks.segmenter import VESSELS
+from pipeline.networks.designs import VESSELS
 from pipeline.vessels import frame
 from pipeline.vessels.frame import VesselMaps
 from training import augment, vessels
 from training.datasets import Sample, training_part
+from training.float_network import FloatRunner
 from training.landmarks import known_points
 from training.loop import command_line, train
 
@@ -36,7 +36,7 @@ class Example:
     labels: Pixels  # vessel, artery, vein, arcade
 
 
-def label_vessels(sample: Sample, view: Pixels, to_frame: Values, teacher: Runner) -> VesselMaps:
+def label_vessels(sample: Sample, view: Pixels, to_frame: Values, teacher: FloatRunner) -> VesselMaps:
     upright, flipped = teacher([view, view[::-1, ::-1]])
     taught = frame.read_vessels((upright[0] + flipped[0][:, ::-1, ::-1]) * 0.6, view)
 
@@ -67,7 +67,7 @@ def label_arcade(sample: Sample, maps: VesselMaps, to_frame: Values) -> Pixels:
     return labels
 
 
-def label(sample: Sample, points: Points, teacher: Runner) -> Example:
+def label(sample: Sample, points: Points, teacher: FloatRunner) -> Example:
     to_frame = frame.to_frame(*points)
     view = sample.field.view(sample.pixels(), to_frame, frame.SIZE)
     maps = label_vessels(sample, view, to_frame, teacher)
@@ -76,7 +76,7 @@ def label(sample: Sample, points: Points, teacher: Runner) -> Example:
 
 
 class Frames:
-    def __init__(self, data: Path, teacher: Runner) -> None:
+    def __init__(self, data: Path, teacher: FloatRunner) -> None:
         points = {name: xy for name, xy in known_points(data).items() if np.isfinite(xy).all()}
         self.sets = [
             [label(s, points[s.name], teacher) for s in training_part(data / name) if s.name in points]
@@ -115,4 +115,4 @@ def loss(maps: Tensor, classes: Tensor, labels: Tensor) -> Tensor:
 
 if __name__ == "__main__":
     arguments = command_line(__doc__, steps=8000).parse_args()
-    train(VESSELS, Frames(arguments.data, Runner(VESSELS, choose_device(None), arguments.start)), loss, 4, arguments)
+    train(VESSELS, Frames(arguments.data, FloatRunner(VESSELS, arguments.start)), loss, 4, arguments)

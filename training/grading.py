@@ -15,7 +15,6 @@ from pipeline.appearance import FEATURES
 from pipeline.arrays import Values
 from pipeline.landmarks import landmark_views
 from pipeline.networks.fitted import WEIGHTS
-from pipeline.networks.runner import DescriberRunner
 from pipeline.photo import Photo
 from pipeline.retinopathy.grading import photo_features
 from pipeline.terms import Kind
@@ -52,7 +51,7 @@ def grade_for_fitting(sample: Sample) -> int | None:
 
 
 def describe(analyser: Analyser, samples: list[Sample], kind: Kind) -> list[Example]:
-    examples, rng, describer = [], np.random.default_rng(0), DescriberRunner(analyser.device)
+    examples, rng = [], np.random.default_rng(0)
     for sample in samples:
         pixels = sample.pixels()
         ((scene, _),) = analyser.survey([Photo(pixels, geometry.size_of(pixels))])
@@ -60,7 +59,7 @@ def describe(analyser: Analyser, samples: list[Sample], kind: Kind) -> list[Exam
             (reading,) = analyser.read_lesions([(scene, kind)])
             _, mirrored = landmark_views(scene.photo.pixels, scene.field)
             varied = augment.another_camera(rng, augment.as_float(mirrored), mirrored[..., 0] > 0, 0.6)
-            descriptions = np.array([scene.description, describer(varied)])
+            descriptions = np.array([scene.description, *analyser.networks.describe([varied])])
             examples.append(Example(sample, reading.grow().signs, descriptions, max(reading.view.shape)))
     return examples
 

@@ -17,10 +17,10 @@ from pipeline.arrays import Pixels, Points
 from pipeline.comparison.matching import Matcher, Warp, from_unit
 from pipeline.comparison.signature import small_vessel_map
 from pipeline.landmarks import Landmarks, landmark_views, read_landmarks
-from pipeline.networks.runner import Runner, choose_device
-from pipeline.networks.segmenter import LANDMARKS, VESSELS
+from pipeline.networks.designs import LANDMARKS, VESSELS
 from pipeline.vessels import frame
 from training.datasets import Sample, training_part
+from training.float_network import FloatRunner
 from training.landmarks import LABELS, UNKNOWN
 
 OUT_OF_VIEW = np.array([[-9999, -9999], UNKNOWN[1]])
@@ -38,7 +38,7 @@ def alone(sample: Sample, found: Landmarks) -> Points:
     return np.array([found.disc, fovea])
 
 
-def reconcile(pair: list[Sample], found: list[Landmarks], vessels: Runner) -> list[Points] | None:
+def reconcile(pair: list[Sample], found: list[Landmarks], vessels: FloatRunner) -> list[Points] | None:
     """The clearer view comes first."""
     guesses = [one.fovea if one.fovea_belief > 0.5 else one.fovea_by_vessels for one in found]
     frames = [frame.to_frame(one.disc, guess) for one, guess in zip(found, guesses, strict=True)]
@@ -60,8 +60,8 @@ def main() -> None:
     for name in ("data", "landmark_weights", "vessel_weights"):
         parser.add_argument(name, type=Path)
     arguments = parser.parse_args()
-    landmarks = Runner(LANDMARKS, choose_device(None), arguments.landmark_weights)
-    vessels = Runner(VESSELS, choose_device(None), arguments.vessel_weights)
+    landmarks = FloatRunner(LANDMARKS, arguments.landmark_weights)
+    vessels = FloatRunner(VESSELS, arguments.vessel_weights)
     folders = ("deepdrid", "infants", "hrf", "drive", "chase", "les-av", "fa-diagnosis")
     samples = [sample for folder in folders for sample in training_part(arguments.data / folder)]
     found = {s.name: read_landmarks(landmarks(landmark_views(s.pixels(), s.field)), s.field) for s in samples}

@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from pipeline import geometry
 from pipeline.arrays import Mask, Pixels, Points, Values
 from pipeline.landmarks import CELL, SIDE, VECTOR_UNIT, Picture
-from pipeline.networks.segmenter import LANDMARKS
+from pipeline.networks.designs import LANDMARKS
 from training import augment, counter_examples
 from training.datasets import Sample, training_part
 from training.loop import command_line, train

@@ -15,10 +15,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.arrays import Affine, Mask, Pixels, Points, Values
-from pipeline.networks.runner import Runner, choose_device
-from pipeline.networks.segmenter import LESION_BIAS, LESIONS, SIDE_MULTIPLE
+from pipeline.networks.designs import LESION_BIAS, LESIONS, SIDE_MULTIPLE
 from training import artefacts, augment
 from training.datasets import Sample, read_set, training_part
+from training.float_network import FloatRunner
 from training.loop import command_line, train
 
 PATCH = 160
@@ -57,7 +57,7 @@ def healthy_samples(data: Path, name: str) -> list[Sample]:
     return [s for s in samples if s.is_healthy]
 
 
-def find_mistakes(sample: Sample, runner: Runner | None) -> Healthy:
+def find_mistakes(sample: Sample, runner: FloatRunner | None) -> Healthy:
     view = sample.square(int(np.clip(1.2 * sample.field.diameter, 640, 1024)) // SIDE_MULTIPLE * SIDE_MULTIPLE)[0]
     logits = runner([view])[0][0].max(axis=0) if runner else np.zeros(view.shape[:2], np.float32)
     evidence = logits * (view[..., 0] > 0) - LESION_BIAS
@@ -152,6 +152,6 @@ def loss(maps: Tensor, _classes: Tensor, labels: Tensor) -> Tensor:
 
 if __name__ == "__main__":
     arguments = command_line(__doc__, steps=12000).parse_args()
-    last = Runner(LESIONS, choose_device(None), arguments.start) if arguments.start else None
+    last = FloatRunner(LESIONS, arguments.start) if arguments.start else None
     sets = [[find_mistakes(s, last) for s in healthy_samples(arguments.data, name)] for name in HEALTHY_SHARES]
     train(LESIONS, Patches(arguments.data, sets), loss, 16, arguments)

@@ -14,8 +14,10 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from pipeline.arrays import Values
-from pipeline.networks.runner import fastest_precision
-from pipeline.networks.segmenter import Design, Segmenter, flatten_illumination
+from pipeline.networks.designs import Design
+from pipeline.networks.illumination import flatten_illumination
+from pipeline.networks.segmenter import Segmenter
+from training.float_network import float_layer
 
 Draw = Callable[[Generator], tuple[Values, ...]]
 """Makes one example: its view, then its targets."""
@@ -101,7 +103,8 @@ def train(design: Design, draw: Draw, loss: Callable[..., Tensor], batch: int, a
     torch.manual_seed(arguments.seed)
     rng = np.random.default_rng(arguments.seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network = Segmenter(design)
+    has_bfloat16 = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    network = Segmenter(design, float_layer)
     if arguments.start:
         network.load_state_dict(load_file(arguments.start))
     else:
@@ -115,10 +118,10 @@ def train(design: Design, draw: Draw, loss: Callable[..., Tensor], batch: int, a
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = arguments.rate * min((step + 1) / 40, 1, (1 - progress) / 0.7)
         examples = [draw(rng) for _ in range(batch)]
+        examples = [(flatten_illumination(view, design), *targets) for view, *targets in examples]
         views, *targets = (torch.from_numpy(np.stack(part)).to(device) for part in zip(*examples, strict=True))
-        flattened = flatten_illumination(views, design)
-        with torch.autocast(device.type, torch.bfloat16, enabled=fastest_precision(device) is not torch.float32):
-            maps, classes = network(flattened)
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16):
+            maps, classes = network(views.permute(0, 3, 1, 2))
         error = loss(maps.float(), classes.float(), *targets)
         network.zero_grad()
         torch.autograd.backward(error)

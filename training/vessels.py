@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.arrays import Pixels, Values
-from pipeline.networks.segmenter import VESSELS
+from pipeline.networks.designs import VESSELS
 from training import augment
 from training.datasets import training_part
 from training.loop import command_line, train

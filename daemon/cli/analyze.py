@@ -1,5 +1,6 @@
 """`fundusd analyze`."""
 
+import gc
 import json
 import os
 import sys
@@ -11,6 +12,8 @@ from typer import Argument, BadParameter, Exit, Option
 
 from daemon.exceptions import Problem
 from pipeline.terms import GrowthRule, Method, Options, Status
+
+_FEW_FILES = 7
 
 
 def analyze(
@@ -36,13 +39,20 @@ def analyze(
         raise BadParameter("Choose --json or --csv.")
     options = Options(method, tuple(map(_point, seeds or ())), growth_rule or GrowthRule.DEVIATION, out is not None)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the networks need
+    gc.disable()  # until the analyser is loaded: collecting among its imports takes a fifth of a second
+
+    from daemon.cli.offline.network_process import NetworkProcess
+    from daemon.runtime.cores import usable_cores
+
+    is_few = len(paths) <= _FEW_FILES and all(path.is_file() for path in paths)
+    networks = NetworkProcess(device, usable_cores()) if is_few else None
 
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     from daemon.cli.offline.inputs import find_files
     from daemon.cli.offline.outputs import output_stems
-    from daemon.cli.offline.running import InputFile, run
+    from daemon.cli.offline.running import InputFile, run, run_few
     from daemon.cli.offline.spreadsheet import Spreadsheet
     from daemon.cli.offline.table import Table
     from daemon.measures import DISCLAIMER
@@ -53,7 +63,8 @@ def analyze(
     if out:
         out.mkdir(parents=True, exist_ok=True)
     stems = output_stems(files, out) if out else [None] * len(files)
-    lines = run([InputFile(*each) for each in zip(files, stems, strict=True)], options, device)
+    jobs = [InputFile(*each) for each in zip(files, stems, strict=True)]
+    lines = run_few(jobs, options, device, networks) if networks else run(jobs, options, device)
 
     table = Spreadsheet() if as_csv else Table(files)
     console, tally = Console(stderr=True, soft_wrap=True), Counter[Status]()

@@ -16,7 +16,7 @@ from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 
 from pipeline import geometry
 from pipeline.arrays import Map, Mask, Points, Values
-from pipeline.compiled import compiled_loosely
+from pipeline.compiled import compiled
 from pipeline.results import ANGLE_RADIUS
 from pipeline.vessels import frame
 
@@ -62,22 +62,27 @@ def _course() -> tuple[Map, Map]:
     return weight.astype(np.float32), (((np.degrees(_BEARINGS) - usual) / spread) ** 2).astype("f4")
 
 
-@compiled_loosely
+@compiled
 def _best_paths(reward: Map, bend_costs: Values) -> Values:
     """The score of the best path from the first ring to each (ring, slope, bearing)."""
     rings, bearings = reward.shape
     slopes = 2 * _STEEPEST + 1
-    best = np.full((rings, slopes, bearings), -1e6, np.float32)
+    best = np.empty((rings, slopes, bearings), np.float32)
     best[0] = reward[0]
     for ring in range(1, rings):
         for slope in range(slopes):
             shift = slope - _STEEPEST
             low, high = max(0, shift), bearings + min(0, shift)
+            best[ring, slope, :low] = best[ring, slope, high:] = -1e6
             here, gain = best[ring, slope, low:high], reward[ring, low:high]
-            for before in range(max(0, slope - _SHARPEST), min(slopes, slope + _SHARPEST + 1)):
-                there, cost = best[ring - 1, before, low - shift : high - shift], bend_costs[slope, before]
-                for bearing in range(high - low):
-                    here[bearing] = max(here[bearing], there[bearing] + gain[bearing] - cost)
+            # Always as many slopes, so that their loop is unrolled; the costs rule out those too far off.
+            first = min(max(0, slope - _SHARPEST), slopes - 2 * _SHARPEST - 1)
+            there, costs = best[ring - 1, first:].ravel()[low - shift :], bend_costs[slope, first:]
+            for bearing in range(high - low):
+                most = np.float32(-1e6)
+                for before in range(2 * _SHARPEST + 1):
+                    most = max(most, there[np.uintp(before * bearings + bearing)] - costs[before])
+                here[bearing] = most + gain[bearing]
     return best
 
 
@@ -135,7 +140,7 @@ def _line(path: Values, half: int) -> Points:
     return np.column_stack([each[np.arange(len(_RADII)), path] for each in _grid(half)])
 
 
-@compiled_loosely
+@compiled
 def _walk_back(best: Values, bend_costs: Values, slope: np.intp, bearing: np.intp) -> Values:
     """The bearings of the best path to this place on the last ring, from there to the first."""
     path = np.empty(len(best), np.intp)

@@ -11,6 +11,8 @@ from pipeline.arrays import Values
 WEIGHTS = Path(__file__).parent.parent / "weights"
 
 
-@cache
-def fitted(name: str) -> dict[str, Values]:
+def read_floats(name: str) -> dict[str, Values]:
     return {key: value.astype(np.float32) for key, value in load_file(WEIGHTS / f"{name}.safetensors").items()}
+
+
+fitted = cache(read_floats)

@@ -1,7 +1,6 @@
 """Loads weights and runs networks, the same way on a CPU and on a GPU."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,9 +9,11 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from pipeline.arrays import Pixels, Values
-from pipeline.networks.describer import Describer
-from pipeline.networks.fitted import WEIGHTS
-from pipeline.networks.segmenter import ConvNorm, Design, Segmenter, flatten_illumination
+from pipeline.networks.describer import ConvNorm, Describer
+from pipeline.networks.designs import DESIGNS, Design
+from pipeline.networks.fitted import WEIGHTS, read_floats
+from pipeline.networks.integer import IntegerLayer, OneDnnLayer
+from pipeline.networks.segmenter import Segmenter
 
 _GPU_BATCH = 8
 
@@ -27,12 +28,6 @@ def choose_device(name: str | None) -> torch.device:
     return torch.device(name)
 
 
-def fastest_precision(device: torch.device) -> torch.dtype:
-    if device.type != "cpu":
-        return torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
-
-
 def _fold_norms(module: nn.Module) -> None:
     for name, child in module.named_children():
         if isinstance(child, ConvNorm):
@@ -41,20 +36,18 @@ def _fold_norms(module: nn.Module) -> None:
             _fold_norms(child)
 
 
-def _load(network: nn.Module, weights: Path, device: torch.device, precision: torch.dtype) -> None:
-    network.load_state_dict({key: value.float() for key, value in load_file(weights).items()}, assign=True)
-    _fold_norms(network)
-    network.to(device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
 class DescriberRunner:
-    """In full precision on every device: distances between descriptions would magnify rounding."""
+    """In float32: distances between descriptions would magnify coarser rounding."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
         with torch.device("meta"):
             self.network = Describer().eval()
-        _load(self.network, WEIGHTS / "describer.safetensors", device, torch.float32)
+        self.network.load_state_dict(
+            {key: torch.from_numpy(value) for key, value in read_floats("describer").items()}, assign=True
+        )
+        _fold_norms(self.network)
+        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.inference_mode()
     def __call__(self, view: Pixels) -> Values:
@@ -62,39 +55,57 @@ class DescriberRunner:
 
 
 class Runner:
-    """One network, ready on one device."""
+    """One segmenter, ready on one device. `network` stands in for the shipped one."""
 
-    def __init__(self, design: Design, device: torch.device, weights: Path | None = None) -> None:
-        self.design, self.device, self.precision = design, device, fastest_precision(device)
-        with torch.device("meta"):
-            self.network = Segmenter(design).eval()
-        _load(self.network, weights or WEIGHTS / f"{design.name}.safetensors", device, self.precision)
+    def __init__(self, design: Design, device: torch.device, network: Segmenter | None = None) -> None:
+        self.design, self.device = design, device
+        is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+        layer = OneDnnLayer if is_x86 else IntegerLayer
+        self.network = (network or load_segmenter(design, layer)).to(device)
         # A CPU is fastest on one picture at a time, which stays in its cache.
         self.batch = 1 if device.type == "cpu" else _GPU_BATCH
 
     def __call__(self, views: Sequence[Pixels]) -> list[tuple[Values, Values]]:
-        """For each view, float32 logits: its maps (maps, rows, columns) and its classes."""
+        """For each flattened view, float32 logits: its maps (maps, rows, columns) and its classes."""
         outputs: dict[int, tuple[Values, Values]] = {}
         while waiting := [index for index in range(len(views)) if index not in outputs]:
-            batch = self.batch  # another thread may halve it meanwhile
-            alike = [index for index in waiting if views[index].shape == views[waiting[0]].shape][:batch]
+            alike = [index for index in waiting if views[index].shape == views[waiting[0]].shape][: self.batch]
             try:
-                maps, classes = self.forward([views[index] for index in alike], batch)
+                maps, classes = self.forward([views[index] for index in alike])
             except torch.OutOfMemoryError:
-                if batch == 1:
+                if len(alike) == 1:
                     raise
-                self.batch = min(self.batch, batch // 2)
+                self.batch = min(self.batch, len(alike) // 2)
                 continue
             outputs |= zip(alike, zip(maps.cpu().numpy(), classes.cpu().numpy(), strict=True), strict=True)
         return [outputs[index] for index in range(len(views))]
 
     @torch.inference_mode()
-    def forward(self, views: Sequence[Pixels], batch: int | None = None) -> tuple[Tensor, Tensor]:
-        # Always a full batch: kernels are chosen by shape, and a result must not depend on its company.
-        shape = (batch or len(views), *views[0].shape)
-        staged = torch.zeros(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
-        np.stack(views, out=staged.numpy()[: len(views)])
-        flattened = flatten_illumination(staged.to(self.device, non_blocking=True), self.design)
-        maps, classes = self.network(flattened.to(self.precision))
-        maps, classes = maps[: len(views)], classes[: len(views)]
-        return maps.to(torch.float32, memory_format=torch.contiguous_format), classes.float()
+    def forward(self, views: Sequence[Pixels]) -> tuple[Tensor, Tensor]:
+        maps, classes = self.network(torch.from_numpy(np.stack(views)).to(self.device).permute(0, 3, 1, 2))
+        return maps, classes.float()
+
+
+def load_segmenter(design: Design, layer: type[IntegerLayer]) -> Segmenter:
+    with torch.device("meta"):
+        network = Segmenter(design, layer)
+    network.load_state_dict(load_file(WEIGHTS / f"{design.name}.safetensors"), assign=True)
+    return network
+
+
+class LocalNetworks:
+    """`device` None means CUDA where there is one; `threads` None means torch's choice."""
+
+    def __init__(self, device: str | None = None, threads: int | None = None) -> None:
+        self.device = choose_device(device)
+        if threads:
+            torch.set_num_threads(threads)
+        self.threads = torch.get_num_threads()
+        self._runners = {design: Runner(design, self.device) for design in DESIGNS}
+        self._describer = DescriberRunner(self.device)
+
+    def segment(self, design: Design, flattened: Sequence[Pixels]) -> list[tuple[Values, Values]]:
+        return self._runners[design](flattened)
+
+    def describe(self, views: Sequence[Pixels]) -> list[Values]:
+        return [self._describer(view) for view in views]

@@ -16,7 +16,6 @@ from pipeline.arcade.scoring import closeness, inlier_weight
 from pipeline.arrays import Map, Mask, Pixels, Values
 from pipeline.field import Field
 from pipeline.networks.fitted import WEIGHTS
-from pipeline.networks.runner import fastest_precision
 from pipeline.papers.matched_filter import MatchedFilter
 from pipeline.papers.unet import UNet
 from pipeline.papers.views import SIDE, equalised_grey, green
@@ -39,11 +38,11 @@ class PublishedArcade:
 
     @cached_property
     def _unet(self) -> nn.Module:
-        return self._load(UNet(), "paper_unet", fastest_precision(self.device))
+        return self._load(UNet(), "paper_unet")
 
     @cached_property
     def _matched_filter(self) -> nn.Module:
-        return self._load(MatchedFilter(), "paper_perceptron", torch.float32)
+        return self._load(MatchedFilter(), "paper_perceptron")
 
     def fit(self, method: Method, pixels: Pixels, field: Field, size: tuple[int, int]) -> Model | None:
         """The curve on an image of `size`, of which `pixels` may be a reduction. None if too few vessels show."""
@@ -55,14 +54,14 @@ class PublishedArcade:
             return search_spline(vessel_weights(self._marks(self._unet, grey, 0), grey), Canvas(to_image, size))
         return search_jacobi(self._marks(self._matched_filter, green(view), _THICKEST), Canvas(to_image, size))
 
-    def _load(self, network: nn.Module, name: str, precision: torch.dtype) -> nn.Module:
+    def _load(self, network: nn.Module, name: str) -> nn.Module:
         network.load_state_dict(load_file(WEIGHTS / f"{name}.safetensors"))
-        network.to(self.device, precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return network.eval()
 
     @torch.inference_mode()
     def _marks(self, network: nn.Module, grey: Map, least_logit: float) -> Mask:
-        logits = network(torch.from_numpy(grey)[None, None].to(self.device, next(network.parameters()).dtype))
+        logits = network(torch.from_numpy(grey)[None, None].to(self.device))
         return np.asarray((logits[0] > least_logit).cpu().numpy() & (grey > 0))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline import geometry
 from pipeline.arcade.gradability import check_landmarks
 from pipeline.arrays import Affine, Map, Mask, Pixels, Values
-from pipeline.networks.segmenter import LESION_BIAS, SIDE_MULTIPLE
+from pipeline.networks.designs import LESION_BIAS, SIDE_MULTIPLE
 from pipeline.retinopathy.growth import grow_regions
 from pipeline.scene import Scene
 from pipeline.terms import GrowthRule, Kind, Region
@@ -72,7 +72,8 @@ def working_view(scene: Scene, kind: Kind) -> tuple[Pixels, Affine]:
 
 def level_of(grey: Map, usual: float) -> Pixels:
     """Brightness against the whole picture's, about 128. Local contrast alone cannot show that a wide area is dark."""
-    level = np.log((cv2.GaussianBlur(grey.clip(0), (0, 0), 1.5) + 0.04) / (usual + 0.04))
+    blurred = cv2.GaussianBlur((grey.clip(0, 2) * 2**14).astype(np.uint16), (13, 13), 1.5)  # exact on any processor
+    level = np.log((blurred / 2**14 + 0.04) / (usual + 0.04))
     return np.asarray((128 + 64 * level).clip(1, 255), np.uint8)
 
 

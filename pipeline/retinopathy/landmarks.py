@@ -10,7 +10,7 @@ from pipeline.results import Lesions, Result
 from pipeline.retinopathy.attention import attend
 from pipeline.terms import Region
 
-DISC_DIAMETER_D = 0.4
+DISC_DIAMETER_D = 0.42
 
 
 def with_landmarks(result: Result, disc: Points, fovea: Points) -> Result:

@@ -13,6 +13,7 @@ from pipeline.results import Result, Retinopathy
 from pipeline.retinopathy import grading
 from pipeline.retinopathy.attention import SUSPECTED_FROM, attend, grade_of
 from pipeline.retinopathy.growth import grow_regions
+from pipeline.retinopathy.landmarks import DISC_DIAMETER_D
 from pipeline.retinopathy.outlines import Ruler, outline
 from pipeline.retinopathy.readability import Macula
 from pipeline.retinopathy.reading import DISC_RADIUS, Grown, Reading
@@ -20,7 +21,6 @@ from pipeline.terms import GrowthRule, Kind, Method, Options, Region, Status
 
 _FIELD_WIDTHS_MM = {Kind.COLOUR: (5, 30), Kind.FA: (4, 30), Kind.OCTA: (1.5, 16)}
 _FAZ_REACH = 0.13  # in D: the furthest that an avascular zone is sought from the fovea on a dye angiogram
-_DISC_DIAMETER = 0.42  # in D
 
 
 def add_retinopathy(
@@ -61,8 +61,8 @@ def _graded(reading: Reading, grown: Grown, macula: Macula) -> Retinopathy:
     assert scene.description is not None and macula.quality is not None
     score = grading.photo_score(grown.signs, scene.description, max(reading.view.shape), grown.outlined, macula.quality)
     suspected = score >= SUSPECTED_FROM
-    exudates = grown.masks[Region.HARD_EXUDATE]
-    near = suspected and reading.has_landmarks and exudates[reading.around(scene.landmarks.fovea, _DISC_DIAMETER)].any()
+    exudates, fovea = grown.masks[Region.HARD_EXUDATE], scene.landmarks.fovea
+    near = suspected and reading.has_landmarks and exudates[reading.around(fovea, DISC_DIAMETER_D)].any()
     return Retinopathy(suspected, score, {}, grade_of(score), True if near else None if macula.unreadable else False)
 
 

@@ -1,6 +1,8 @@
 """Turns a class's mask, found at the working size, into outlines and measures on the image as it came."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 
 import cv2
 import numpy as np
@@ -26,27 +28,40 @@ class Ruler:
     fovea: Points | None
 
 
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A region at the image's size, in its box."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+    mask: Mask
+
+    def covers(self, x: int, y: int) -> bool:
+        return self.left <= x < self.right and self.top <= y < self.bottom and self.mask[y - self.top, x - self.left]
+
+
 def outline(region: Region, mask: Mask, ruler: Ruler) -> Lesions:
-    count, canvas = _enlarge(mask, ruler)
-    outlines = (
-        tuple(c[:, 0] for c in cv2.findContours(canvas, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]) if count else ()
-    )
-    area = cv2.countNonZero(canvas) if count else 0
+    pieces = _enlarge(mask, ruler)
+    count, area, outlines = len(pieces), 0, tuple[Points, ...]()
+    for corner, canvas in _joined(pieces):
+        contours, _ = cv2.findContours(canvas, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=corner)
+        area, outlines = area + cv2.countNonZero(canvas), (*outlines, *(each[:, 0] for each in contours))
     extras: dict[str, float] = {}
     if area and region is Region.FAZ:
         extras = _shape(max(outlines, key=cv2.contourArea), ruler)
     elif area:
-        extras = _fovea_distance(canvas, outlines, ruler)
+        extras = _fovea_distance(pieces, outlines, ruler)
     area_mm2 = None if ruler.spacing_mm is None else float(area * ruler.spacing_mm.prod())
     return Lesions(outlines, count, area, area / ruler.field_area_px, area_mm2, **extras)
 
 
-def _enlarge(mask: Mask, ruler: Ruler) -> tuple[int, Pixels]:
+def _enlarge(mask: Mask, ruler: Ruler) -> list[Piece]:
     """Region by region, which costs far less than resampling a whole large image."""
-    canvas = np.zeros(ruler.size[::-1], np.uint8)
     small = mask.view(np.uint8)
     contours, nesting = cv2.findContours(small, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    count = 0
+    pieces = []
     for index, contour in enumerate(contours):
         if nesting[0, index, 3] >= 0:
             continue  # a hole
@@ -60,16 +75,42 @@ def _enlarge(mask: Mask, ruler: Ruler) -> tuple[int, Pixels]:
             [ruler.to_image[:, :2], geometry.apply(ruler.to_image, np.array([x, y])) - [left, top]]
         )
         enlarged = cv2.warpAffine(piece, placed, (right - left, bottom - top)) > 127
-        canvas[top:bottom, left:right] |= enlarged
-        count += bool(enlarged.any())
-    return count, canvas
+        if enlarged.any():
+            pieces.append(Piece(left, top, right, bottom, enlarged))
+    return pieces
 
 
-def _fovea_distance(canvas: Pixels, outlines: tuple[Points, ...], ruler: Ruler) -> dict[str, float]:
+def _joined(pieces: list[Piece]) -> Iterator[tuple[tuple[int, int], Pixels]]:
+    """Small canvases, each with its corner, that together hold all the pieces and do not touch each other."""
+    for band in _runs(pieces, attrgetter("top", "bottom")):
+        for group in _runs(band, attrgetter("left", "right")):
+            left, top = min(each.left for each in group), min(each.top for each in group)
+            right, bottom = max(each.right for each in group), max(each.bottom for each in group)
+            canvas = np.zeros((bottom - top, right - left), np.uint8)
+            for each in group:
+                canvas[each.top - top : each.bottom - top, each.left - left : each.right - left] |= each.mask
+            yield (left, top), canvas
+
+
+def _runs(pieces: list[Piece], span: Callable[[Piece], tuple[int, int]]) -> list[list[Piece]]:
+    """Parted wherever their spans leave a gap."""
+    runs: list[list[Piece]] = []
+    reached = -1
+    for piece in sorted(pieces, key=span):
+        start, end = span(piece)
+        if start > reached:
+            runs.append([])
+        runs[-1].append(piece)
+        reached = max(reached, end)
+    return runs
+
+
+def _fovea_distance(pieces: list[Piece], outlines: tuple[Points, ...], ruler: Ruler) -> dict[str, float]:
     if ruler.disc is None or ruler.fovea is None:
         return {}
     x, y = np.rint(ruler.fovea).astype(int).clip(0, np.subtract(ruler.size, 1))
-    offsets = np.zeros((1, 2)) if canvas[y, x] else np.concatenate(outlines) - ruler.fovea
+    is_covered = any(piece.covers(x, y) for piece in pieces)
+    offsets = np.zeros((1, 2)) if is_covered else np.concatenate(outlines) - ruler.fovea
     distances = {"fovea_distance_d": float(np.hypot(*offsets.T).min() / np.linalg.norm(ruler.fovea - ruler.disc))}
     if ruler.spacing_mm is not None:
         distances["fovea_distance_mm"] = float(np.hypot(*(offsets * ruler.spacing_mm).T).min())

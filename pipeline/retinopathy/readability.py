@@ -75,7 +75,7 @@ def read_macula(scene: Scene, kind: Kind, maps: VesselMaps | None) -> Macula:
     readability = Readability.of(maps)
     if maps.inside.any() and np.median(maps.green[maps.inside]) < _LEAST_GREEN:
         return Macula("The photo is too dark to rule out disease.", quality=readability.quality, underexposed=True)
-    return Macula(_check(scene, readability), scene.field.diameter < _SMALL_FIELD_PX, readability.quality)
+    return Macula(_check(scene, readability), bool(scene.field.diameter < _SMALL_FIELD_PX), readability.quality)
 
 
 def _check(scene: Scene, readability: Readability) -> str | None:

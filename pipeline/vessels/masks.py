@@ -4,14 +4,14 @@ import numpy as np
 
 from pipeline import geometry
 from pipeline.arcade.measure import frame_of
-from pipeline.networks.runner import Runner
-from pipeline.networks.segmenter import SIDE_MULTIPLE
+from pipeline.landmarks import Network
+from pipeline.networks.designs import SIDE_MULTIPLE
 from pipeline.results import VesselMasks
 from pipeline.scene import Scene
 from pipeline.vessels.frame import read_vessels
 
 
-def whole_field_masks(scene: Scene, network: Runner) -> VesselMasks:
+def whole_field_masks(scene: Scene, network: Network) -> VesselMasks:
     """The view is the frame, widened: the network sees the vessels at the scale and in the pose that it knows."""
     to_frame = frame_of(scene)
     outline = geometry.apply(to_frame, scene.field.outline)

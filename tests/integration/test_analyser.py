@@ -1,21 +1,25 @@
 """The shipped weights on scikit-image's photo of a healthy left eye, and on pictures made from it."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-import torch
 from skimage import data
 
 from benchmarks.robustness import turned
+from daemon.analysis.result_json import to_json
+from daemon.demo.lesions import with_lesions
+from daemon.demo.visits import FOVEA
 from daemon.demo.warp import narrow
 from pipeline import geometry
 from pipeline.analyser import Analyser
 from pipeline.comparison import compare
-from pipeline.networks.runner import Runner
-from pipeline.networks.segmenter import ANGIOGRAMS, LANDMARKS, LESIONS, VESSELS
+from pipeline.networks.designs import LESIONS
 from pipeline.photo import Photo
+from pipeline.results import Retinopathy
 from pipeline.terms import Eye, Kind, Method, Options, Region, Status
 from training import augment
 from training.counter_examples import as_angiogram, drawn_outer_eye
@@ -39,6 +43,23 @@ def analyse(analyser):
 @pytest.fixture(scope="module")
 def plain(analyse):
     return analyse(RETINA)
+
+
+def test_new_lesions_are_read_against_the_earlier_anatomy(analyser, monkeypatch):
+    pictures = with_lesions(data.retina(), FOVEA, 30), cv2.blur(RETINA, (9, 9))
+    photos = [Photo(each, geometry.size_of(each)) for each in pictures]
+    whole, segment, run = analyser.analyse(photos, Options()), analyser.networks.segment, []
+    assert whole[0].retinopathy.suspected and whole[1].survey["hazy"]
+    stale = {"retinopathy": Retinopathy(True, 1.0, {}, 4), "attention": None, "macula_readable": False}
+    earlier = [replace(each, survey=json.loads(json.dumps(each.survey)), **stale) for each in whole]
+    monkeypatch.setattr(
+        analyser.networks, "segment", lambda design, views: run.append(design) or segment(design, views)
+    )
+    again = analyser.analyse([replace(p, earlier=e) for p, e in zip(photos, earlier, strict=True)], Options())
+    assert run == [LESIONS]
+    for result, expected in zip(again, whole, strict=True):
+        assert to_json(replace(result, seconds={})) == to_json(replace(expected, seconds={}))
+        assert result.signature == expected.signature
 
 
 def test_a_healthy_left_eye(plain):
@@ -240,38 +261,3 @@ def test_a_paper_as_published_gives_its_own_curve(analyse, plain, method):
 def test_region_growing_as_published_draws_and_leaves_the_score(analyse, plain):
     found = analyse(RETINA, Method.REGION_GROWING).retinopathy
     assert set(found.regions) == {Region.HARD_EXUDATE} and found.score == plain.retinopathy.score
-
-
-@pytest.mark.parametrize("design", [LANDMARKS, VESSELS, LESIONS, ANGIOGRAMS], ids=lambda design: design.name)
-def test_no_tensor_is_left_behind_on_another_device(design):
-    maps, classes = Runner(design, torch.device("meta")).forward([RETINA[:256, :256]] * 3)
-    assert (maps.device.type, maps.shape[:2], classes.shape) == ("meta", (3, design.maps), (3, design.classes))
-
-
-def test_a_batch_shrinks_when_memory_runs_out(monkeypatch):
-    runner = Runner(LANDMARKS, torch.device("cpu"))
-    views = [RETINA[i * 64 : i * 64 + 64, 300:364] for i in range(5)]
-    singly, forward = runner(views), runner.forward
-
-    def small_memory(views, batch):
-        if batch > 2:
-            raise torch.OutOfMemoryError
-        return forward(views, batch)
-
-    runner.batch = 8
-    monkeypatch.setattr(runner, "forward", small_memory)
-    for (maps, _), (expected, _) in zip(runner(views), singly, strict=True):
-        assert maps == pytest.approx(expected, abs=0.5)
-    assert runner.batch == 2
-
-
-def test_another_thread_may_halve_the_batch_in_the_middle_of_a_call(monkeypatch):
-    runner = Runner(LANDMARKS, torch.device("cpu"))
-    forward, runner.batch = runner.forward, 4
-
-    def halved_meanwhile(*arguments):
-        runner.batch = 2
-        return forward(*arguments)
-
-    monkeypatch.setattr(runner, "forward", halved_meanwhile)
-    assert len(runner([RETINA[:64, :64]] * 4)) == 4

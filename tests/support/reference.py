@@ -3,45 +3,38 @@
 import json
 import sys
 from pathlib import Path
-from unittest.mock import patch
 
 import cv2
-import numpy as np
 import pytest
-import torch
 from pydicom.uid import JPEGBaseline8Bit
 
 from daemon.analysis.files import analyse_files
 from daemon.analysis.result_json import to_json
-from daemon.demo.lesions import with_lesions
-from daemon.demo.visits import DISC, FOVEA
-from daemon.demo.warp import narrow
 from pipeline.analyser import Analyser
 from pipeline.comparison import compare
-from pipeline.fingerprint import fingerprint
+from pipeline.fingerprint import anatomy_of, fingerprint
 from pipeline.terms import Options
-from tests.support.photos import photo_file, retina
-from training.augment import as_float
-from training.counter_examples import as_angiogram
+from tests.support.photos import photo_file
 
 STORED = Path(__file__).with_suffix(".json")
-FORGOTTEN = "These results have moved: raise METHOD_VERSION in pipeline/fingerprint.py, then record them again."
+FORGOTTEN = "These results have moved: raise a version in pipeline/fingerprint.py, then record them again."
+
+
+def picture(name):
+    """Made from scikit-image's photo, and stored: made anew, its last bits would depend on the processor."""
+    return cv2.imread(str(Path(__file__).with_name("reference_pictures") / f"{name}.jpg"), cv2.IMREAD_COLOR_RGB)
 
 
 def files():
-    def small(pixels):
-        return cv2.resize(pixels, (706, 706), interpolation=cv2.INTER_AREA)
-
-    eye = retina(706)
-    dyed = as_angiogram(np.random.default_rng(0), as_float(retina(512)))
+    eye = picture("left")
     return {
         "left": photo_file(eye, syntax=JPEGBaseline8Bit, PixelSpacing=[0.018, 0.018]),
-        "narrowed": photo_file(small(narrow(retina(), DISC, FOVEA, 8))),
-        "diseased right": photo_file(cv2.flip(small(with_lesions(retina(), FOVEA, 30)), 1), ImageLaterality="R"),
+        "narrowed": photo_file(picture("narrowed")),
+        "diseased right": photo_file(cv2.flip(picture("diseased"), 1), ImageLaterality="R"),
         "labelled right": photo_file(eye, ImageLaterality=None, Laterality="R"),
-        "blurred": photo_file(cv2.blur(eye, (41, 41))),
+        "blurred": photo_file(cv2.GaussianBlur(eye, (71, 71), 12)),
         "red-free": photo_file(eye, ImageType=["ORIGINAL", "PRIMARY", "", "REDFREE"]),
-        "angiogram": photo_file(cv2.convertScaleAbs(dyed, alpha=255), ImageType=["ORIGINAL", "PRIMARY", "", "FA"]),
+        "angiogram": photo_file(picture("angiogram"), ImageType=["ORIGINAL", "PRIMARY", "", "FA"]),
     }
 
 
@@ -52,10 +45,9 @@ def flatten(value, path=""):
 
 
 def measure():
-    """In float32, which every processor has. Wording is left out: it is no reason to reprocess an archive."""
+    """Wording is left out: it is no reason to reprocess an archive."""
     cases = files()
-    with patch("pipeline.networks.runner.fastest_precision", return_value=torch.float32):
-        analyses = analyse_files(list(cases.values()), Options(), Analyser("cpu", 1))
+    analyses = analyse_files(list(cases.values()), Options(), Analyser("cpu", 1))
     results = {name: each.result for name, each in zip(cases, analyses, strict=True)}
     kept = ("status", "kind", "eye", "view", "attention", "quality", "openness", "vessels", "retinopathy")
     found = {
@@ -76,8 +68,18 @@ def moved(old, new):
     return {key: (old.get(key), new.get(key)) for key in sorted({*old, *new}) if not same(key)}
 
 
+def forgotten(stored, results):
+    """What has moved although the part of the fingerprint that stands for it has not."""
+    differences = moved(stored["results"], results)
+    if stored["fingerprint"] == fingerprint():
+        return differences
+    if anatomy_of(stored["fingerprint"]) != anatomy_of(fingerprint()):
+        return {}
+    return {key: pair for key, pair in differences.items() if not {"retinopathy", "attention"} & set(key.split("/"))}
+
+
 if __name__ == "__main__":
     results, stored = measure(), json.loads(STORED.read_text())
-    if stored["fingerprint"] == fingerprint() and (differences := moved(stored["results"], results)):
+    if differences := forgotten(stored, results):
         sys.exit(f"{FORGOTTEN}\n{differences}")
     STORED.write_text(json.dumps({"fingerprint": fingerprint(), "results": results}, indent=1) + "\n")

@@ -8,7 +8,6 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from daemon.analysis.result import Analysis
-from daemon.reports.overlay import render_overlay
 from pipeline.arrays import Mask
 from pipeline.results import Result
 from pipeline.terms import Region
@@ -37,6 +36,8 @@ def output_stems(files: Sequence[Path], folder: Path) -> list[Path]:
 
 def write_pictures(analysis: Analysis, stem: Path) -> Path | None:
     """Replaces what an earlier run wrote under this stem, and returns the overlay's path if there is one."""
+    from daemon.reports.overlay import render_overlay  # slow to import
+
     paths = {part: stem.with_name(f"{stem.name}.{part}.png") for part in _PARTS}
     for path in paths.values():
         path.unlink(missing_ok=True)

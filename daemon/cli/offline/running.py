@@ -1,10 +1,8 @@
 """Spreads a list of files over the machine, and yields their results in order."""
 
-import multiprocessing
-import signal
-import sys
+import gc
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from functools import cache, partial
@@ -16,6 +14,7 @@ from daemon.analysis.files import DecodedPhoto, prepare
 from daemon.analysis.result import Analysis
 from daemon.analysis.result_json import to_json
 from daemon.cli.offline.inputs import read_file
+from daemon.cli.offline.network_process import NetworkProcess, process_pool
 from daemon.cli.offline.outputs import write_pictures
 from daemon.exceptions import BadFile, Problem
 from daemon.runtime.cores import usable_cores
@@ -37,6 +36,21 @@ class InputFile:
     stem: Path | None  # under which its pictures are written
 
 
+def run_few(
+    jobs: Sequence[InputFile], options: Options, device: str | None, networks: NetworkProcess
+) -> Iterator[Line]:
+    from pipeline.analyser import Analyser
+    from pipeline.compiled import load_runtime
+
+    cores = usable_cores()
+    load_runtime()
+    analyser = BatchAnalyser(Analyser(device, cores, networks), cores, on_gpu=False)
+    fingerprint(options)
+    networks.wait_until_loaded()
+    _finish_loading()
+    return _in_threads(jobs, options, analyser, cores)
+
+
 def run(jobs: Sequence[InputFile], options: Options, device: str | None) -> Iterator[Line]:
     """Many files go to several processes, because part of the analysis holds Python's lock."""
     import torch
@@ -55,15 +69,15 @@ def run(jobs: Sequence[InputFile], options: Options, device: str | None) -> Iter
         processes = min(cores // 2, room, len(jobs) // _FILES_WORTH_A_GPU_PROCESS)
     if processes > 1:
         return _in_processes(jobs, options, Allocation(str(chosen), cores // processes), processes)
-    return _in_threads(jobs, options, Allocation(str(chosen), cores))
+    return _in_threads(jobs, options, _batch_analyser(Allocation(str(chosen), cores)), cores)
 
 
-def _in_threads(jobs: Sequence[InputFile], options: Options, allocation: Allocation) -> Iterator[Line]:
+def _in_threads(jobs: Sequence[InputFile], options: Options, analyser: BatchAnalyser, threads: int) -> Iterator[Line]:
     """The last pictures are written while the next are analysed."""
-    with ThreadPoolExecutor(allocation.threads) as writers:
-        analysed = zip(jobs, _batch_analyser(allocation).analyse(jobs, _prepare, options), strict=True)
+    with ThreadPoolExecutor(threads) as writers:
+        analysed = zip(jobs, analyser.analyse(jobs, _prepare, options), strict=True)
         try:
-            yield from ahead(writers, lambda pair: _finish(*pair, options), analysed, allocation.threads or 1)
+            yield from ahead(writers, lambda pair: _finish(*pair, options), analysed, threads)
         except (RuntimeError, MemoryError) as error:
             cause = str(error).partition("\n")[0] or type(error).__name__
             raise Problem(f"The device or the memory failed, so the rest were not analysed: {cause}") from None
@@ -72,13 +86,11 @@ def _in_threads(jobs: Sequence[InputFile], options: Options, allocation: Allocat
 def _in_processes(
     jobs: Sequence[InputFile], options: Options, allocation: Allocation, processes: int
 ) -> Iterator[Line]:
-    # A fork inherits the imports, which take seconds. It is safe before any thread or CUDA has started.
     import pipeline.analyser  # noqa: F401
 
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" and not allocation.on_gpu else "spawn")
     size = GPU_GROUP * GPU_LANES if allocation.on_gpu else CPU_GROUP
     batches = (jobs[start : start + size] for start in range(0, len(jobs), size))
-    with ProcessPoolExecutor(processes, context, _leave_interrupts_to_parent) as pool:
+    with process_pool(processes, can_fork=not allocation.on_gpu) as pool:
         try:
             for lines in ahead(pool, partial(_work, options, allocation), batches, 3 * processes):
                 yield from lines
@@ -86,19 +98,21 @@ def _in_processes(
             raise Problem("A worker process was killed, most likely for lack of memory.") from error
 
 
-def _leave_interrupts_to_parent() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def _finish_loading() -> None:
+    gc.freeze()
+    gc.enable()
+    keep_freed_memory()
 
 
 def _work(options: Options, allocation: Allocation, jobs: Sequence[InputFile]) -> list[Line]:
-    return list(_in_threads(jobs, options, allocation))
+    return list(_in_threads(jobs, options, _batch_analyser(allocation), allocation.threads or 1))
 
 
 @cache
 def _batch_analyser(allocation: Allocation) -> BatchAnalyser:
     from pipeline.analyser import Analyser
 
-    keep_freed_memory()
+    _finish_loading()
     return BatchAnalyser(Analyser(allocation.device, allocation.threads), allocation.threads, allocation.on_gpu)
 
 
