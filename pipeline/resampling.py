@@ -35,7 +35,6 @@ def _resample(pixels: Pixels, back: Values, inside: Pixels) -> Pixels:
             for i in range(3):
                 above = given[np.uintp(upper + i)] * (one - across) + given[np.uintp(upper + i + 3)] * across
                 below = given[np.uintp(lower + i)] * (one - across) + given[np.uintp(lower + i + 3)] * across
-                view[row, column, i] = max(
-                    (above * (one - down) + below * down + one * one // 2) >> 2 * _WEIGHT_BITS, 1
-                )
+                value = (above * (one - down) + below * down + one * one // 2) >> 2 * _WEIGHT_BITS
+                view[row, column, i] = max(value, 1)
     return view

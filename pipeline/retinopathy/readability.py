@@ -14,7 +14,7 @@ from pipeline.vessels.frame import VesselMaps
 
 _ROWS, _COLUMNS = np.indices(frame.SIZE[::-1])
 _FROM_FOVEA = np.hypot(_COLUMNS - frame.FOVEA[0], _ROWS - frame.FOVEA[1]) / frame.D
-_MACULA = _FROM_FOVEA < 0.4  # a disc diameter
+_MACULA = _FROM_FOVEA < 0.4  # about a disc diameter
 _ABOUT_IT = (_FROM_FOVEA > 0.1) & (_FROM_FOVEA < 0.6)  # the fovea itself has no vessels
 
 _SMALL_FIELD_PX = 750

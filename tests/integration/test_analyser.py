@@ -46,15 +46,13 @@ def plain(analyse):
 
 
 def test_new_lesions_are_read_against_the_earlier_anatomy(analyser, monkeypatch):
-    pictures = with_lesions(data.retina(), FOVEA, 30), cv2.blur(RETINA, (9, 9))
+    pictures = with_lesions(data.retina(), FOVEA, 30), cv2.GaussianBlur(RETINA, (0, 0), 7)
     photos = [Photo(each, geometry.size_of(each)) for each in pictures]
     whole, segment, run = analyser.analyse(photos, Options()), analyser.networks.segment, []
     assert whole[0].retinopathy.suspected and whole[1].survey["hazy"]
     stale = {"retinopathy": Retinopathy(True, 1.0, {}, 4), "attention": None, "macula_readable": False}
     earlier = [replace(each, survey=json.loads(json.dumps(each.survey)), **stale) for each in whole]
-    monkeypatch.setattr(
-        analyser.networks, "segment", lambda design, views: run.append(design) or segment(design, views)
-    )
+    monkeypatch.setattr(analyser.networks, "segment", lambda *given: run.append(given[0]) or segment(*given))
     again = analyser.analyse([replace(p, earlier=e) for p, e in zip(photos, earlier, strict=True)], Options())
     assert run == [LESIONS]
     for result, expected in zip(again, whole, strict=True):
