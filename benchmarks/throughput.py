@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 
@@ -38,9 +39,14 @@ def _answers() -> Any:
 class InstantAnalyser:
     def __init__(self, allocation: Allocation) -> None:
         self._result: Result = _answers()["result"]
+        # The files are tiny, so that decoding them takes no time, but the daemon must store a real photo's preview.
+        patch("daemon.analysis.files.preview", lambda _: bytes(bytearray(_answers()["preview"]))).start()
 
     def analyse(self, photos: Sequence[Photo], options: Options) -> list[Result]:
-        return [replace(self._result, eye=photo.eye) for photo in photos]
+        return [
+            replace(self._result, eye=photo.eye, signature=bytes(bytearray(self._result.signature or b"")))
+            for photo in photos
+        ]
 
 
 def instant_pair(*_: object) -> Any:
@@ -52,12 +58,13 @@ def instant_lesions(*_: object) -> None:
 
 
 def _real_answers() -> dict[str, object]:
+    from daemon.analysis.decoding.files import preview
     from pipeline.analyser import Analyser
     from pipeline.comparison import compare
 
     [result] = Analyser("cpu").analyse([Photo(retina(), (1411, 1411))], Options())
     assert result.signature
-    return {"result": result, "pair": compare(result.signature, result.signature)}
+    return {"result": result, "pair": compare(result.signature, result.signature), "preview": preview(retina())}
 
 
 def _photos(count: int) -> list[Any]:
@@ -87,16 +94,16 @@ def main() -> None:
             daemon.push(_photos(count))
             daemon.wait_idle(180 + 2 * count)
             processes = [psutil.Process(daemon.process.pid), *daemon.workers()]
+            names = [each.name() for each in processes[1:]]
             before, began = [sum(each.cpu_times()[:2]) for each in processes], time.monotonic()
             reprocessing.queue(daemon.database, reprocessing.Selection(), Priority.BACKLOG)
             daemon.wait_idle(180 + count)
             seconds = time.monotonic() - began
             own, *workers = (sum(each.cpu_times()[:2]) - was for each, was in zip(processes, before, strict=True))
             assert daemon.count(StoredResult, StoredResult.status == "measured") == 2 * count
-    print(
-        f"{count / seconds:.0f} images a second. Processor ms an image: the daemon {1000 * own / count:.1f},", end=" "
-    )
-    print(f"its workers {' + '.join(f'{1000 * each / count:.1f}' for each in workers)}.")
+    print(f"{count / seconds:.0f} images a second. Processor ms an image:")
+    for name, spent in zip(["daemon", *names], [own, *workers], strict=True):
+        print(f"  {name:14} {1000 * spent / count:.1f}")
 
 
 if __name__ == "__main__" and ANSWERS in os.environ:
@@ -106,7 +113,9 @@ if __name__ == "__main__" and ANSWERS in os.environ:
 
     serve(
         load_settings(),
-        Toolkit(load_analyser=own.InstantAnalyser, compare=own.instant_pair, compare_lesions=own.instant_lesions),
+        Toolkit(
+            load_analyser=own.InstantAnalyser, compare=own.instant_pair, compare_lesions=own.instant_lesions, modules=()
+        ),
     )
 elif __name__ == "__main__":
     main()

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from sqlalchemy import ColumnElement, delete, false, func, or_, select, true, tuple_, union_all
+from sqlalchemy import ColumnElement, bindparam, delete, false, func, or_, select, true, tuple_, union_all
 from sqlalchemy.orm import Session, joinedload
 
 from db import decisions
@@ -142,6 +142,17 @@ def check_filing(session: Session, image: Image, result: StoredResult | None) ->
     """Lists a photo that no eye's verdict speaks for."""
     why = None if image.withdrawn or result is None else _why_unfiled(image, result)
     replace_for_photo(session, image.id, _OF_FILING, photo_item(image, result, *why) if result and why else None)
+
+
+_LISTED = select(WorkItem.image_id).where(WorkItem.image_id.in_(bindparam("images", expanding=True)), ~WorkItem.of_eye)
+
+
+def check_filings(session: Session, results: Sequence[StoredResult]) -> None:
+    """The same for many, of which most are filed and unlisted."""
+    listed = set(session.scalars(_LISTED, {"images": [result.image_id for result in results]}))
+    for result in results:
+        if result.image_id in listed or _why_unfiled(result.image, result):
+            check_filing(session, result.image, result)
 
 
 def forget(session: Session, image_id: int) -> None:

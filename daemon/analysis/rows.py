@@ -8,6 +8,7 @@ import numpy as np
 from daemon.analysis.packing import pack_curve, pack_outlines, unpack_curve, unpack_outlines
 from daemon.analysis.result import Analysis
 from db import models
+from db.queues.runs import NewResult
 from pipeline.results import Arcade, Lesions, Model, Openness, Result, Retinopathy, SingleVein, Vessels
 from pipeline.terms import Attention, Eye, Kind, Region, Status, Vein, View
 
@@ -18,7 +19,7 @@ AS_THEY_ARE = ["fovea_estimated", "vein_hidden", "macula_readable", "quality"]
 VEINS, ENDS = ["superior", "inferior"], ["superior_crossing", "inferior_crossing"]
 
 
-def to_row(analysis: Analysis, fingerprint: str) -> models.StoredResult:
+def pack(analysis: Analysis, fingerprint: str) -> NewResult:
     result, retinopathy = analysis.result, analysis.result.retinopathy
     regions, single = retinopathy.regions if retinopathy else {}, result.single_vein
     geometry = {
@@ -26,30 +27,38 @@ def to_row(analysis: Analysis, fingerprint: str) -> models.StoredResult:
         "single_vein": single and {"line": pack_curve(single.line), "crossing": _plain(single.crossing)},
         "outlines": {region: pack_outlines(lesions.outlines) for region, lesions in regions.items()},
     }
-    row = models.StoredResult(
-        fingerprint=fingerprint,
-        status=result.status.value,
-        reason=result.reason,
-        kind=result.kind and result.kind.value,
-        side=result.eye and result.eye.value,
-        frame=analysis.frame,
-        view=result.view and result.view.value,
-        uncertain_veins=" ".join(result.uncertain_veins) or None,
-        single_vein=single and single.vein.value,
-        single_vein_angle_deg=single and _plain(single.angle_deg),
-        attention=result.attention and result.attention.value,
-        attention_reason=result.attention_reason,
-        detail=models.Detail(signature=result.signature, preview=analysis.preview, geometry=geometry),
-        lesions=[models.Lesion(region=region.value, **_columns(each, LESION)) for region, each in regions.items()],
+    columns = {
+        "fingerprint": fingerprint,
+        "status": result.status.value,
+        "reason": result.reason,
+        "kind": result.kind and result.kind.value,
+        "side": result.eye and result.eye.value,
+        "frame": analysis.frame,
+        "view": result.view and result.view.value,
+        "uncertain_veins": " ".join(result.uncertain_veins) or None,
+        "single_vein": single and single.vein.value,
+        "single_vein_angle_deg": single and _plain(single.angle_deg),
+        "attention": result.attention and result.attention.value,
+        "attention_reason": result.attention_reason,
         **_columns(result.openness, OPENNESS),
         **_columns(retinopathy, ["suspected", "score", "grade", "maculopathy"]),
         **_columns(result.vessels, VESSELS),
         **_columns(result, AS_THEY_ARE),
+    }
+    columns["width"], columns["height"] = _plain(result.size) or (None, None)
+    columns["disc_x"], columns["disc_y"] = _plain(result.disc) or (None, None)
+    columns["fovea_x"], columns["fovea_y"] = _plain(result.fovea) or (None, None)
+    return NewResult(
+        columns,
+        {"signature": result.signature, "preview": analysis.preview, "geometry": geometry},
+        [{"region": region.value, **_columns(each, LESION)} for region, each in regions.items()],
     )
-    row.width, row.height = _plain(result.size) or (None, None)
-    row.disc_x, row.disc_y = _plain(result.disc) or (None, None)
-    row.fovea_x, row.fovea_y = _plain(result.fovea) or (None, None)
-    return row
+
+
+def to_row(analysis: Analysis, fingerprint: str) -> models.StoredResult:
+    new = pack(analysis, fingerprint)
+    lesions = [models.Lesion(**each) for each in new.lesions]
+    return models.StoredResult(**new.columns, detail=models.Detail(**new.detail), lesions=lesions)
 
 
 def to_analysis(row: models.StoredResult) -> Analysis:
@@ -101,7 +110,7 @@ def _plain(value: Any) -> Any:
 
 
 def _columns(record: object | None, names: list[str]) -> dict[str, Any]:
-    return {} if record is None else {name: _plain(getattr(record, name)) for name in names}
+    return dict.fromkeys(names) if record is None else {name: _plain(getattr(record, name)) for name in names}
 
 
 def _arcade_json(arcade: Arcade) -> dict[str, Any]:

@@ -1,24 +1,22 @@
 """Dispatches pending runs in batches, and records their results."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from sqlalchemy.orm import Session
 
-from daemon.analysis.result import Analysis
-from daemon.analysis.rows import to_row
 from daemon.context import Context
-from daemon.jobs.dispatcher import Dispatcher
-from daemon.review.trace import keep_correction
+from daemon.jobs.dispatcher import Batch, Dispatcher
+from daemon.review.trace import keep_corrections
 from daemon.runtime.store import DamagedFile
 from daemon.workers import tasks
 from daemon.workers.base import Worker
+from daemon.workers.tasks import PackedAnalysis
 from db import broken_files
 from db.queues import runs
 from db.queues.runs import QueuedImage
 from db.terms import Priority
-from pipeline.results import Result
 
 log = logging.getLogger(__name__)
 
@@ -27,34 +25,34 @@ CPU_BATCH = 2
 GPU_BATCH = 32
 
 
-class AnalysisDispatcher(Dispatcher[list[QueuedImage]]):
+Outcome = tuple[QueuedImage, PackedAnalysis | DamagedFile]
+
+
+class AnalysisDispatcher(Dispatcher[QueuedImage, Outcome]):
     stage = "analysis"
 
     def __init__(self, context: Context, is_night: Callable[[], bool]) -> None:
         super().__init__(context)
         self.fingerprint = context.toolkit.fingerprint()
         self._is_night = is_night
-        self._used_networks: dict[str, bool] = {}  # in each worker's last batch
         self.task = partial(tasks.analyse, context.toolkit, self.fingerprint, files=())
 
-    def claim(
-        self, session: Session, worker: Worker, in_flight: Collection[int]
-    ) -> tuple[list[int], list[QueuedImage]] | None:
+    def claim(self, session: Session, worker: Worker, in_flight: Collection[int]) -> Batch[QueuedImage] | None:
         size = self.context.settings.batch_size or (GPU_BATCH if worker.allocation.on_gpu else CPU_BATCH)
         jobs = runs.next_batch(session, size, Priority.NIGHTLY if self._is_night() else Priority.BACKLOG, in_flight)
-        return ([job.run_id for job in jobs], jobs) if jobs else None
+        if not jobs:
+            return None
+        return Batch({job.run_id: job for job in jobs}, jobs[0].priority <= Priority.PRIOR, jobs[0].failures > 0)
 
-    def perform(self, worker: Worker, claim: list[QueuedImage]) -> Callable[[], None]:
-        context = self.context
-        log.debug("Worker %s takes %d images", worker.name, len(claim))
-        files = [self._load(worker, job) for job in claim]
-        timeout = context.settings.analysis_timeout_seconds
-        outcomes = worker.run(partial(self.task, worker.allocation, files=files), timeout)
-        self._used_networks[worker.name] = any(isinstance(each, Analysis) and each.result.seconds for each in outcomes)
-        return partial(self._record, claim, outcomes)
+    def perform(self, worker: Worker, batch: Batch[QueuedImage]) -> dict[int, Outcome]:
+        jobs = batch.tasks.values()
+        log.debug("Worker %s takes %d images", worker.name, len(jobs))
+        task = partial(self.task, worker.allocation, files=[self._load(worker, job) for job in jobs])
+        timeout = self.context.settings.analysis_timeout_seconds
+        return {job.run_id: (job, each) for job, each in zip(jobs, worker.run(task, timeout), strict=True)}
 
-    def tests_worker(self, worker: Worker) -> bool:
-        return self._used_networks.pop(worker.name)
+    def tests_worker(self, outcomes: Collection[Outcome]) -> bool:
+        return any(isinstance(each, PackedAnalysis) and each.seconds for _, each in outcomes)
 
     def _load(self, worker: Worker, job: QueuedImage) -> tasks.StoredFile:
         path = self.context.store.image_path(job.sha256)
@@ -64,29 +62,25 @@ class AnalysisDispatcher(Dispatcher[list[QueuedImage]]):
             loaded = b""
         return tasks.StoredFile(path, loaded if isinstance(loaded, bytes) else None, job.side)
 
-    def _record(self, claim: list[QueuedImage], outcomes: list[Analysis | DamagedFile]) -> None:
+    def record(self, outcomes: Sequence[Outcome]) -> None:
         context = self.context
-        done = [(job, each) for job, each in zip(claim, outcomes, strict=True) if isinstance(each, Analysis)]
-        damaged = [(job, each) for job, each in zip(claim, outcomes, strict=True) if isinstance(each, DamagedFile)]
-        with context.monitor.seconds.labels("record").time():
-            rows = [(job, to_row(analysis, self.fingerprint)) for job, analysis in done]
-            with context.database.write() as session:
-                for job, row in rows:
-                    if runs.record(session, job.run_id, row):
-                        keep_correction(session, row)
-                for job, error in damaged:
-                    runs.set_aside(session, job.run_id, str(error))
-                    broken_files.mark(session, "image", job.image_id, str(error))
-        self.wake_next()
+        done = [(job, each) for job, each in outcomes if isinstance(each, PackedAnalysis)]
+        damaged = [(job, each) for job, each in outcomes if isinstance(each, DamagedFile)]
+        with context.monitor.seconds.labels("record").time(), context.database.write() as session:
+            keep_corrections(session, runs.record(session, {job.run_id: each.rows for job, each in done}))
+            for job, error in damaged:
+                runs.set_aside(session, job.run_id, str(error))
+                broken_files.mark(session, "image", job.image_id, str(error))
         for job, analysis in done:
-            self._note(job, analysis.result)
+            self._note(job, analysis)
         for job, error in damaged:
             log.error("Image %d: %s", job.image_id, error)
             context.monitor.failures.labels(self.stage).inc()
 
-    def _note(self, job: QueuedImage, result: Result) -> None:
+    def _note(self, job: QueuedImage, analysis: PackedAnalysis) -> None:
+        status, reason = analysis.rows.columns["status"], analysis.rows.columns["reason"]
         level = logging.INFO if job.priority == Priority.LIVE else logging.DEBUG
-        log.log(level, "Image %d: %s%s", job.image_id, result.status, f". {result.reason}" if result.reason else "")
-        self.context.monitor.analysed.labels(result.status).inc()
-        for stage, seconds in result.seconds.items():
+        log.log(level, "Image %d: %s%s", job.image_id, status, f". {reason}" if reason else "")
+        self.context.monitor.analysed.labels(status).inc()
+        for stage, seconds in analysis.seconds.items():
             self.context.monitor.seconds.labels(stage).observe(seconds)

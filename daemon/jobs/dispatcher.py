@@ -3,8 +3,11 @@
 import logging
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Generic, TypeVar
@@ -12,6 +15,7 @@ from typing import Generic, TypeVar
 from sqlalchemy.orm import Session
 
 from daemon.context import Context
+from daemon.jobs.recorder import Recorder
 from daemon.jobs.scheduler import Job, Stage
 from daemon.runtime.logs import describe
 from daemon.workers.base import Unavailable, Worker, WorkFailed
@@ -21,13 +25,21 @@ from db.queues import tasks
 
 log = logging.getLogger(__name__)
 
-Claim = TypeVar("Claim")
+Task = TypeVar("Task")
+Outcome = TypeVar("Outcome")
 
 LONGEST_WAIT = timedelta(minutes=1)
 
 
-class Dispatcher(Stage, Generic[Claim]):
-    stage: str  # a key of `db.queues.tasks.KINDS`
+@dataclass(frozen=True)
+class Batch(Generic[Task]):
+    tasks: dict[int, Task]  # by id
+    is_urgent: bool = True  # otherwise its outcomes may wait, to be recorded with others
+    has_failed: bool = False  # then it has its worker to itself, so that another failure is its own
+
+
+class Dispatcher(Stage, Generic[Task, Outcome]):
+    stage: str  # in messages and metrics; a key of `db.queues.tasks.KINDS`, unless `count_failure` is overridden
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -35,18 +47,27 @@ class Dispatcher(Stage, Generic[Claim]):
         self._histories: dict[Worker, FailureHistory] = {}
         self._in_flight: set[int] = set()
         self._lock = threading.Lock()
+        self._recorder: Recorder[Outcome] = Recorder(context.scheduler, f"Recording ({self.stage})", self._settle)
 
     @abstractmethod
-    def claim(self, session: Session, worker: Worker, in_flight: Collection[int]) -> tuple[list[int], Claim] | None:
-        """The ids of the next tasks, and what `perform` needs for them."""
+    def claim(self, session: Session, worker: Worker, in_flight: Collection[int]) -> Batch[Task] | None:
+        """The next tasks."""
 
     @abstractmethod
-    def perform(self, worker: Worker, claim: Claim) -> Callable[[], object]:
-        """Has the worker do the tasks. What it returns records them as done."""
+    def perform(self, worker: Worker, batch: Batch[Task]) -> dict[int, Outcome]:
+        """Has the worker do them. One without an outcome stays in the queue."""
 
-    def tests_worker(self, worker: Worker) -> bool:
-        """Whether what it has just performed would have failed on a faulty machine."""
+    @abstractmethod
+    def record(self, outcomes: Sequence[Outcome]) -> None:
+        """In one transaction."""
+
+    def tests_worker(self, outcomes: Collection[Outcome]) -> bool:
+        """Whether a faulty machine would have failed to give them."""
         return True
+
+    def count_failure(self, session: Session, ids: Collection[int], reason: str, is_machines: bool) -> None:
+        most_tries = None if is_machines else tasks.MOST_TRIES
+        tasks.fail(session, tasks.KINDS[self.stage], ids, reason, LONGEST_WAIT, most_tries)
 
     def add_worker(self, worker: Worker) -> None:
         self._histories[worker] = FailureHistory()
@@ -74,55 +95,95 @@ class Dispatcher(Stage, Generic[Claim]):
             job.wake()
 
     def _work(self, worker: Worker) -> None:
-        """Each outcome is recorded on a second thread, while the worker does the next."""
+        """A GPU's worker is given its next batch while it does the last, and so never waits for the daemon."""
         history = self._histories.get(worker) or FailureHistory()
-        with ThreadPoolExecutor(1, "record") as recorder:
-            recording = recorder.submit(lambda: None)
-            while claimed := self._take(worker):
-                ids, claim = claimed
-                try:
-                    self.wake()
-                    record = self.perform(worker, claim)
-                except Exception as error:
-                    is_machines = isinstance(error, WorkFailed) and history.note_failure(ids, error)
-                    self._settle(ids, partial(_raise, error), is_machines)
-                    if is_machines:  # the job pauses, and so leaves the queue to any sound worker
-                        raise
-                else:
-                    if self.tests_worker(worker):
-                        history.note_success(ids)
-                    before, recording = recording, recorder.submit(self._settle, ids, record)
-                    before.result()
-            recording.result()
+        given: deque[tuple[Batch[Task], Future[dict[int, Outcome]]]] = deque()
+        with ThreadPoolExecutor(worker.allocation.batches_in_hand, "perform") as performers:
+            try:
+                while True:
+                    while batch := self._take(worker, [each for each, _ in given]):
+                        given.append((batch, performers.submit(self.perform, worker, batch)))
+                        self.wake()
+                    if not given:
+                        return
+                    if not self._collect(history, *given.popleft()):
+                        self._give_up(given)
+            finally:
+                self._give_up(given)
+                self._recorder.hurry()
 
-    def _take(self, worker: Worker) -> tuple[list[int], Claim] | None:
-        if self.context.scheduler.stopping.is_set():
+    def _take(self, worker: Worker, in_hand: Sequence[Batch[Task]]) -> Batch[Task] | None:
+        is_full = len(in_hand) == worker.allocation.batches_in_hand or any(each.has_failed for each in in_hand)
+        if is_full or self.context.scheduler.stopping.is_set():
             return None
-        worker.prepare()
+        if not in_hand:
+            worker.prepare()
+        self._recorder.catch_up()
         with self._lock, self.context.database.read() as session:
-            if claimed := self.claim(session, worker, self._in_flight):
-                self._in_flight.update(claimed[0])
-            return claimed
+            batch = self.claim(session, worker, self._in_flight)
+            if batch is None or (batch.has_failed and in_hand):
+                return None
+            self._in_flight.update(batch.tasks)
+            return batch
 
-    def _settle(self, ids: list[int], record: Callable[[], object], is_machines: bool = False) -> None:
+    def _collect(self, history: FailureHistory, batch: Batch[Task], performing: Future[dict[int, Outcome]]) -> bool:
+        """Whether the worker succeeded."""
+        outcomes: dict[int, Outcome] = {}
         try:
-            record()
+            outcomes = performing.result()
         except Exception as error:
-            if isinstance(error, Unavailable) or is_outage(error):
-                raise  # not the image's fault, so it does not count as a try
-            if not self.context.scheduler.stopping.is_set():
-                self._count_failure(ids, error, None if is_machines else tasks.MOST_TRIES)
+            is_machines = isinstance(error, WorkFailed) and history.note_failure(batch.tasks, error)
+            self._fail(batch.tasks, error, is_machines)
+            if is_machines:  # the job pauses, and so leaves the queue to any sound worker
+                raise
+            return False
         finally:
-            with self._lock:
-                self._in_flight.difference_update(ids)
+            self._release(batch.tasks.keys() - outcomes.keys())
+        if self.tests_worker(outcomes.values()):
+            history.note_success(outcomes)
+        self._recorder.add(outcomes, batch.is_urgent)
+        return True
 
-    def _count_failure(self, ids: list[int], error: Exception, most_tries: int | None) -> None:
-        reason = describe(error)
-        log.warning("A task failed (%s %s): %s", self.stage, ids, reason, exc_info=not isinstance(error, WorkFailed))
+    def _give_up(self, given: deque[tuple[Batch[Task], Future[dict[int, Outcome]]]]) -> None:
+        """What waited behind a batch that failed is not to blame."""
+        while given:
+            batch, performing = given.popleft()
+            with suppress(Exception):
+                performing.result()
+            self._release(batch.tasks)
+
+    def _settle(self, outcomes: dict[int, Outcome]) -> None:
+        try:
+            self._record_or_fail(outcomes)
+        finally:
+            self._release(outcomes)
+        self.wake_next()
+
+    def _record_or_fail(self, outcomes: dict[int, Outcome]) -> None:
+        try:
+            self.record(list(outcomes.values()))
+        except Exception as error:
+            if len(outcomes) == 1 or _is_no_tasks_fault(error):
+                self._fail(outcomes, error)
+                return
+            for task_id, outcome in outcomes.items():  # so that only the one at fault fails
+                self._record_or_fail({task_id: outcome})
+
+    def _release(self, ids: Collection[int]) -> None:
+        with self._lock:
+            self._in_flight.difference_update(ids)
+
+    def _fail(self, ids: Collection[int], error: Exception, is_machines: bool = False) -> None:
+        if _is_no_tasks_fault(error):
+            raise error  # so it does not count as a try
+        if self.context.scheduler.stopping.is_set():
+            return
+        reason, is_unforeseen = describe(error), not isinstance(error, WorkFailed)
+        log.warning("A task failed (%s %s): %s", self.stage, list(ids), reason, exc_info=is_unforeseen)
         self.context.monitor.failures.labels(self.stage).inc()
         with self.context.database.write() as session:
-            tasks.fail(session, tasks.KINDS[self.stage], ids, reason, LONGEST_WAIT, most_tries)
+            self.count_failure(session, list(ids), reason, is_machines)
 
 
-def _raise(error: Exception) -> None:
-    raise error
+def _is_no_tasks_fault(error: Exception) -> bool:
+    return isinstance(error, Unavailable) or is_outage(error)

@@ -4,23 +4,25 @@ import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from itertools import pairwise
 
 from daemon.context import Context
 from daemon.exceptions import Problem
 from daemon.jobs.analyse import AnalysisDispatcher
-from daemon.jobs.compare import Comparer
+from daemon.jobs.compare import ComparisonDispatcher
 from daemon.jobs.deliver import Deliveries
 from daemon.jobs.report import ReportDispatcher
-from daemon.jobs.scheduler import Scheduler, Stage, troubles
-from daemon.runtime.cores import CORES_A_WORKER, usable_cores
+from daemon.jobs.scheduler import Scheduler, troubles
+from daemon.runtime.cores import usable_cores
 from daemon.runtime.health import Monitor
+from daemon.runtime.heap import keep_freed_memory
 from daemon.runtime.store import Store
 from daemon.settings import Settings
 from daemon.workers.base import Allocation, Unavailable
 from daemon.workers.devices import find_devices, plan_allocations
 from daemon.workers.local import LocalWorker, WorkerLost
-from daemon.workers.tasks import Toolkit, warm_writer
+from daemon.workers.local_tasks import warm_writer
+from daemon.workers.processes import start_server
+from daemon.workers.tasks import Toolkit
 from db.database import Database
 from db.models import Commitment, Delivery, Run
 from db.queues import destinations, tasks
@@ -28,12 +30,15 @@ from db.queues import destinations, tasks
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 5
+MOST_OTHER_WORKERS = 8
+"""Of each kind, to compare and to write reports. More would outrun the daemon."""
 
 
 class Stages:
     """Leaving the `with` block stops them."""
 
     def __init__(self, settings: Settings, database: Database, toolkit: Toolkit, is_night: Callable[[], bool]) -> None:
+        start_server(() if settings.cluster else toolkit.modules)
         store = Store(settings)
         store.prepare()
         scheduler = Scheduler(settings.time_zone)
@@ -42,13 +47,13 @@ class Stages:
 
         self.analysis = AnalysisDispatcher(context, is_night)
         self._reports = ReportDispatcher(context)
-        comparer = Comparer(context)
-        order: list[Stage] = [self.analysis, comparer, self._reports, Deliveries(context)]
-        for stage, following in pairwise(order):
-            stage.following = following
+        self._comparisons = comparisons = ComparisonDispatcher(context)
+        self.analysis.following = self._reports, comparisons  # a photo's pictures do not wait for its verdict
+        comparisons.following = [self._reports]
+        self._reports.following = [Deliveries(context)]
         jobs, checks = scheduler.jobs(), context.monitor.checks
         checks["workers"] = self.analysis.trouble
-        checks["stages"] = lambda: next(iter(troubles(jobs)), None) or comparer.trouble()
+        checks["stages"] = lambda: next(iter(troubles(jobs)), None) or comparisons.failure() or comparisons.trouble()
         if titles := [peer.ae_title for peer in settings.destinations]:
             checks["reports"] = self._reports.trouble
             context.monitor.add_query("delivery", partial(destinations.failure, titles=titles))
@@ -68,8 +73,9 @@ class Stages:
             for kind in (Run, Delivery, Commitment):
                 tasks.hasten(session, kind)
         self.context.scheduler.start()
-        if settings.destinations:
-            for number in range(max(1, usable_cores() // CORES_A_WORKER)):
+        for number in range(min(MOST_OTHER_WORKERS, max(1, usable_cores() // 2))):
+            self._comparisons.add_worker(self._local(f"comparison-{number + 1}", Allocation(), keep_freed_memory))
+            if settings.destinations:
                 self._reports.add_worker(self._local(f"reports-{number + 1}", Allocation(), warm_writer))
         if settings.cluster:
             self._join_cluster()

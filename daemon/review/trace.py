@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
 from daemon.analysis.rows import to_analysis, to_row
@@ -25,6 +25,10 @@ log = logging.getLogger(__name__)
 
 Point = Sequence[float]
 """[x, y] in the image's pixels."""
+
+_TRACED = select(Decision.image_id).where(
+    Decision.image_id.in_(bindparam("images", expanding=True)), Decision.kind == Act.TRACE, decisions.IS_STANDING
+)
 
 
 def correct_trace(
@@ -74,9 +78,11 @@ def undo(session: Session, decision: Decision, actor: str) -> None:
     _make_current(session, image, _corrected(image, machine, value) if value else machine)
 
 
-def keep_correction(session: Session, machine: StoredResult) -> None:
-    """After an image was analysed again."""
-    if value := _standing(session, machine.image_id):
+def keep_corrections(session: Session, results: Sequence[StoredResult]) -> None:
+    """After images were analysed again."""
+    traced = set(session.scalars(_TRACED, {"images": [each.image_id for each in results]}))
+    for machine in (each for each in results if each.image_id in traced):
+        value = _standing(session, machine.image_id)
         _drop_bulk(session, machine)
         try:
             _make_current(session, machine.image, _corrected(machine.image, machine, value))

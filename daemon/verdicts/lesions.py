@@ -4,13 +4,12 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from daemon.analysis.packing import unpack_outlines
-from daemon.verdicts.pairs import Pairs
+from daemon.verdicts.pairs import Pairs, Row
 from daemon.verdicts.photos import FiledPhoto, Photos, day_of
 from db.models import Detail, Lesion, StoredResult, Visit, VisitLesion
 from pipeline.comparison import PairedChange
@@ -19,10 +18,23 @@ from pipeline.terms import Region
 
 log = logging.getLogger(__name__)
 
-Row = dict[str, Any]
 CompareLesions = Callable[
     [Sequence[OutlinedPhoto], Sequence[OutlinedPhoto], Mapping[tuple[int, int], PairedChange]], LesionChange | None
 ]
+
+_EXTENTS = select(
+    Lesion.result_id, Lesion.region, Lesion.count, Lesion.area_px, Lesion.field_share, Lesion.area_mm2
+).where(Lesion.result_id.in_(bindparam("results", expanding=True)))
+_STORED = (
+    select(Visit.lesions_compared, Visit.progressed, VisitLesion.region, VisitLesion.new_count, VisitLesion.gone_count)
+    .join(VisitLesion)
+    .where(Visit.eye_id == bindparam("eye"))
+)
+_OUTLINED = (
+    select(Detail.signature, Detail.geometry, StoredResult.width, StoredResult.height)
+    .join(StoredResult)
+    .where(StoredResult.id == bindparam("result"))
+)
 
 
 @dataclass(frozen=True)
@@ -36,9 +48,8 @@ class Progress:
 
 def extents(session: Session, visits: Sequence[Photos]) -> list[list[Row]]:
     """Of each class, the median photo among those of the kind and view that stand for the visit."""
-    query = select(Lesion.result_id, Lesion.region, Lesion.count, Lesion.area_px, Lesion.field_share, Lesion.area_mm2)
     of_photo = defaultdict(list)
-    for row in session.execute(query.where(Lesion.result_id.in_([p.result_id for each in visits for p in each]))):
+    for row in session.execute(_EXTENTS, {"results": [photo.result_id for each in visits for photo in each]}):
         of_photo[row.result_id].append(row._asdict())
     # The avascular zone is outlined on two kinds of angiogram, whose areas cannot be set in one line.
     kind_of = {row["region"]: photo.kind for photos in visits for photo in photos for row in of_photo[photo.result_id]}
@@ -74,10 +85,8 @@ def progress(
 
 
 def _stored(session: Session, eye_id: int) -> dict[str, Progress]:
-    lesion = VisitLesion.region, VisitLesion.new_count, VisitLesion.gone_count
-    query = select(Visit.lesions_compared, Visit.progressed, *lesion).join(VisitLesion).where(Visit.eye_id == eye_id)
     counts: dict[tuple[str, bool | None], dict[str, tuple[int | None, int | None]]] = defaultdict(dict)
-    for compared, progressed, region, new, gone in session.execute(query):
+    for compared, progressed, region, new, gone in session.execute(_STORED, {"eye": eye_id}):
         counts[compared or "", progressed][region] = new, gone
     return {compared: Progress(compared, progressed, each) for (compared, progressed), each in counts.items()}
 
@@ -101,7 +110,6 @@ def _compare(
 
 
 def _outlined(session: Session, photo: FiledPhoto) -> OutlinedPhoto:
-    query = select(Detail.signature, Detail.geometry, StoredResult.width, StoredResult.height).join(StoredResult)
-    signature, geometry, width, height = session.execute(query.where(StoredResult.id == photo.result_id)).one()
+    signature, geometry, width, height = session.execute(_OUTLINED, {"result": photo.result_id}).one()
     outlines = {Region(name): unpack_outlines(packed) for name, packed in geometry["outlines"].items()}
     return OutlinedPhoto(signature or b"", (width or 0, height or 0), outlines)

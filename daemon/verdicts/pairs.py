@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import BindParameter, bindparam, insert, select
 from sqlalchemy.orm import Session
 
 from daemon.verdicts.photos import FiledPhoto
@@ -12,11 +13,18 @@ from pipeline.comparison import PairedChange
 
 log = logging.getLogger(__name__)
 
+Row = dict[str, Any]
 Compare = Callable[[bytes, bytes], PairedChange]
 """Takes the signatures of the reference and of another photo."""
 
 _FIGURES = ("same_eye", "reason", "change_deg", "veins", "threshold_deg", "noise_sd_deg", "follows_own_trace")
 _KEY = Comparison.reference_id, Comparison.result_id
+_RESULTS: BindParameter[int] = bindparam("results", expanding=True)
+_STORED = select(*_KEY).where(Comparison.result_id.in_(_RESULTS))
+_KNOWN = _STORED.add_columns(*(getattr(Comparison, name) for name in _FIGURES))
+_SIGNATURES = select(Detail.result_id, Detail.signature).where(Detail.result_id.in_(_RESULTS))
+_ALIVE = select(StoredResult.id).where(StoredResult.id.in_(_RESULTS))
+_ADD = insert(Comparison)
 
 
 class Pairs:
@@ -26,8 +34,7 @@ class Pairs:
         self._session = session
         self._compare = compare
         self._fresh: dict[tuple[int, int], PairedChange] = {}
-        query = select(*_KEY, *(getattr(Comparison, name) for name in _FIGURES))
-        rows = session.execute(query.where(Comparison.result_id.in_([photo.result_id for photo in photos])))
+        rows = session.execute(_KNOWN, {"results": [photo.result_id for photo in photos]})
         self._known = {(a, b): PairedChange(**dict(zip(_FIGURES, rest, strict=True))) for a, b, *rest in rows}
 
     def __call__(self, reference: FiledPhoto, other: FiledPhoto) -> PairedChange:
@@ -42,7 +49,7 @@ class Pairs:
         return self._fresh.get(key) or PairedChange.from_json(self._session.get_one(Comparison, key).paired)
 
     def _measure(self, *ids: int) -> PairedChange:
-        found = self._session.execute(select(Detail.result_id, Detail.signature).where(Detail.result_id.in_(ids)))
+        found = self._session.execute(_SIGNATURES, {"results": ids})
         signatures = {result_id: signature or b"" for result_id, signature in found}
         try:
             return self._compare(*(signatures[each] for each in ids))
@@ -52,18 +59,21 @@ class Pairs:
             log.exception("The comparison of two photos failed")
             return PairedChange(None, "It could not be registered to the baseline photo.")
 
-    def save(self, session: Session) -> None:
-        """Meanwhile a photo may have been erased, or another process may have compared the same pair."""
-        if not self._fresh:
-            return
-        ids = {each for key in self._fresh for each in key}
-        alive = set(session.scalars(select(StoredResult.id).where(StoredResult.id.in_(ids))))
-        stored = {(a, b) for a, b in session.execute(select(*_KEY).where(Comparison.result_id.in_(ids)))}
-        rows = [
+    def fresh_rows(self) -> list[Row]:
+        return [
             {"reference_id": a, "result_id": b, "paired": paired.to_json()}
             | {name: getattr(paired, name) for name in _FIGURES}
             for (a, b), paired in self._fresh.items()
-            if {a, b} <= alive and (a, b) not in stored
         ]
-        if rows:
-            session.execute(insert(Comparison), rows)
+
+
+def save(session: Session, rows: Sequence[Row]) -> None:
+    """Meanwhile a photo may have been erased, or another process may have compared the same pair."""
+    if not rows:
+        return
+    connection, keyed = session.connection(), {(row["reference_id"], row["result_id"]): row for row in rows}
+    ids = {"results": list({each for key in keyed for each in key})}
+    alive = set(connection.scalars(_ALIVE, ids))
+    stored = {(a, b) for a, b in connection.execute(_STORED, ids)}
+    if new := [row for key, row in keyed.items() if alive.issuperset(key) and key not in stored]:
+        connection.execute(_ADD, new)

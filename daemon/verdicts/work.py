@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from daemon.measures import REGION_NAMES
@@ -11,6 +11,7 @@ from daemon.verdicts import findings
 from daemon.verdicts.arcade import BOTH
 from daemon.verdicts.photos import FiledPhoto, decided
 from daemon.verdicts.timeline import VisitVerdict
+from daemon.verdicts.verdict import EyeVerdict
 from db import worklist
 from db.models import Image, StoredResult, WorkItem
 from db.terms import Act, Age, Change, Concern
@@ -64,9 +65,17 @@ _KINDS: dict[Collection[Concern], Callable[[VisitVerdict], _Flag | None]] = {
 }
 
 
-def update_worklist(session: Session, side: str, visits: Sequence[VisitVerdict]) -> None:
-    image_ids = [photo.image_id for visit in visits for photo in visit.photos]
-    items = session.scalars(select(WorkItem).where(WorkItem.image_id.in_(image_ids))).all()
+_ITEMS = select(WorkItem).where(WorkItem.image_id.in_(bindparam("images", expanding=True)))
+
+
+def update_worklist(session: Session, verdicts: Sequence[EyeVerdict]) -> None:
+    eye_of = {photo.image_id: each.eye_id for each in verdicts for visit in each.visits for photo in visit.photos}
+    items = session.scalars(_ITEMS, {"images": list(eye_of)}).all()
+    for each in verdicts:
+        _update_eye(session, each.side, each.visits, [item for item in items if eye_of[item.image_id] == each.eye_id])
+
+
+def _update_eye(session: Session, side: str, visits: Sequence[VisitVerdict], items: Sequence[WorkItem]) -> None:
     _list_misfiled(session, visits, {item.image_id for item in items if item.concern is Concern.MISFILED})
     dated = [visit for visit in visits if visit.day and visit.own]  # an undated photo is listed by itself
     own = {photo.image_id: visit for visit in dated for photo in visit.own}

@@ -36,9 +36,14 @@ class Allocation:
     def on_gpu(self) -> bool:
         return self.device not in (None, "cpu")
 
+    @property
+    def batches_in_hand(self) -> int:
+        """A CPU has other work between two batches, and a live image would only wait the longer."""
+        return 2 if self.on_gpu else 1
+
 
 class Worker(Protocol):
-    """Does one task at a time, so a crash or a hang has one suspect."""
+    """Does one task at a time, in the order given, so a crash or a hang has one suspect."""
 
     name: str
     allocation: Allocation

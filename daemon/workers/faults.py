@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 
 from daemon.runtime.logs import describe, trace
 from daemon.workers.base import MachineFault, T, Unavailable, WorkFailed
+from db.errors import is_outage
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,8 @@ def guarded(task: Callable[[], T]) -> T:
     except Exception as error:
         from daemon.analysis.files import is_machine_fault
 
+        if is_outage(error):
+            raise Unavailable(describe(error)) from None
         log.error("A worker's task failed\n%s", trace(error))
         if is_machine_fault(error):
             raise MachineFault(f"The worker's device or memory failed ({describe(error)})") from None

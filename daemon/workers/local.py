@@ -1,8 +1,5 @@
 """Worker processes on this machine."""
 
-import multiprocessing
-import os
-import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -10,9 +7,9 @@ from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from daemon.runtime.logs import start_logging
 from daemon.workers.base import START_SECONDS, Allocation, MachineFault, T, Unavailable, WorkFailed
 from daemon.workers.faults import guarded
+from daemon.workers.processes import start_process
 
 
 class WorkerLost(WorkFailed):
@@ -39,8 +36,7 @@ class LocalWorker:
         with self._lock:
             if self._closed:
                 raise Unavailable("The daemon is stopping")
-            context = multiprocessing.get_context("spawn")
-            self._pool = ProcessPoolExecutor(1, context, _settle_in, (self._log_level,))
+            self._pool = start_process(self.name, self._log_level)
         try:
             self.run(self._warm, START_SECONDS)
         except (WorkFailed, Unavailable) as error:
@@ -88,17 +84,3 @@ class LocalWorker:
 def _processes(pool: ProcessPoolExecutor) -> list[BaseProcess]:
     # The executor has no public way to its processes before Python 3.14.
     return list((pool._processes or {}).values())
-
-
-def _settle_in(log_level: str) -> None:
-    start_logging(log_level)
-    os.nice(5)  # receipt and the web page come first
-    for number in (signal.SIGINT, signal.SIGTERM):  # sent to the whole group; the daemon decides when workers end
-        signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-
-
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

@@ -1,20 +1,20 @@
-"""The functions that run inside workers. They import what is heavy, so that the daemon need not."""
+"""What an analysis worker does, on any machine. It imports what is heavy, so that the daemon need not."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import tzinfo
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from daemon.analysis.result import Analysis
-from daemon.dicom.part10 import deflated
-from daemon.reports.objects import EncodedObject, Order, ReportKind
+from daemon.analysis.rows import pack
 from daemon.runtime.heap import keep_freed_memory
 from daemon.runtime.store import DamagedFile, check, read_checked
 from daemon.verdicts.lesions import CompareLesions
 from daemon.verdicts.pairs import Compare
 from daemon.workers.base import Allocation, Unavailable
+from daemon.workers.processes import PIPELINE_MODULES
+from db.queues.runs import NewResult
 from pipeline.comparison import compare
 from pipeline.comparison.lesions import compare_lesions
 from pipeline.fingerprint import DEFAULT_OPTIONS, fingerprint
@@ -46,6 +46,7 @@ class Toolkit:
     load_analyser: Callable[[Allocation], "PhotoAnalyser"] = load_analyser
     compare: Compare = compare
     compare_lesions: CompareLesions = compare_lesions
+    modules: tuple[str, ...] = PIPELINE_MODULES  # slow to import
 
 
 @cache
@@ -75,9 +76,15 @@ class StoredFile:
         return replace(prepared, photo=replace(prepared.photo, eye=Eye(self.side)))
 
 
+@dataclass(frozen=True)
+class PackedAnalysis:
+    rows: NewResult
+    seconds: Mapping[str, float]  # by stage; empty if the networks were not used
+
+
 def analyse(
     toolkit: Toolkit, expected: str, allocation: Allocation, files: Sequence[StoredFile]
-) -> list[Analysis | DamagedFile]:
+) -> list[PackedAnalysis | DamagedFile]:
     """With no files, it only checks the fingerprint and warms the analyser."""
     damaged: dict[Path, DamagedFile] = {}
 
@@ -90,25 +97,6 @@ def analyse(
 
     if (found := toolkit.fingerprint()) != expected:
         raise Unavailable(f"The worker's pipeline is {found} and the daemon's is {expected}: run one version on both")
-    analyses = list(_batch_analyser(toolkit.load_analyser, allocation).analyse(files, prepare, DEFAULT_OPTIONS))
-    return [damaged.get(file.path, analysis) for file, analysis in zip(files, analyses, strict=True)]
-
-
-def warm_writer() -> None:
-    from daemon.reports.build import warm_up
-
-    warm_up()
-
-
-def write_reports(order: Order, zone: tzinfo) -> list[EncodedObject]:
-    from daemon.reports.build import build_objects
-
-    return [_for_keeping(each) for each in build_objects(order, zone)]
-
-
-def _for_keeping(report: EncodedObject) -> EncodedObject:
-    """A Segmentation is megabytes of zeros. It is stored deflated, and sent as it was."""
-    if report.kind is not ReportKind.SEGMENTATION:
-        return report
-    uids = report.reference.sop_class_uid, report.reference.sop_instance_uid
-    return replace(report, data=deflated(report.data, *uids))
+    analyses = _batch_analyser(toolkit.load_analyser, allocation).analyse(files, prepare, DEFAULT_OPTIONS)
+    packed = [PackedAnalysis(pack(each, expected), each.result.seconds) for each in analyses]
+    return [damaged.get(file.path, each) for file, each in zip(files, packed, strict=True)]

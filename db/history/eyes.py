@@ -1,9 +1,12 @@
 """Marks the eyes whose verdicts have to be worked out again."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import bindparam, exists, func, insert, or_, select, update
+from sqlalchemy import bindparam, func, insert, or_, select, update
 from sqlalchemy.orm import Session
 
 from db import worklist
@@ -27,8 +30,13 @@ QUIET = timedelta(seconds=5)
 """How long a verdict that would only be worked out again waits for the next result."""
 FEW_VISITS = 4
 
-_OUTDATED = select(EyeHistory).where(EyeHistory.outdated).limit(8)
-_AWAITED = _OUTDATED.where(
+_OUTDATED = (
+    select(EyeHistory.id)
+    .where(EyeHistory.outdated, EyeHistory.id.not_in(bindparam("but", expanding=True)))
+    .limit(bindparam("most"))
+)
+_DUE = _OUTDATED.where(or_(EyeHistory.refresh_at.is_(None), EyeHistory.refresh_at <= bindparam("now")))
+_AWAITED = _DUE.where(
     EyeHistory.patient_id.in_(
         select(Image.patient_id)
         .select_from(Report)
@@ -36,45 +44,69 @@ _AWAITED = _OUTDATED.where(
         .where(Report.state == State.PENDING, Report.deadline.is_not(None))
     )
 )
-
-
-_OF_PATIENT = EyeHistory.patient_id == bindparam("patient")
-_MARK = update(EyeHistory).where(_OF_PATIENT, EyeHistory.side == bindparam("eye"))
-_PROMPTED = exists().where(
-    Visit.eye_id == EyeHistory.id, Visit.study_id == bindparam("study"), Visit.attention == "review"
-)
-_EYES = select(EyeHistory.side, EyeHistory.baseline_on, EyeHistory.visit_count, _PROMPTED | EyeHistory.outdated).where(
-    _OF_PATIENT
+_MARK, _ADD = update(EyeHistory).where(EyeHistory.id == bindparam("eye")), insert(EyeHistory)
+_EYES = (
+    select(EyeHistory.id, EyeHistory.patient_id, EyeHistory.side, EyeHistory.outdated)
+    .add_columns(EyeHistory.baseline_on, EyeHistory.visit_count, Visit.study_id.label("prompted_in"))
+    .outerjoin(Visit, (Visit.eye_id == EyeHistory.id) & (Visit.attention == "review"))
+    .where(EyeHistory.patient_id.in_(bindparam("patients", expanding=True)))
 )
 
+_Key = tuple[int, str]  # an eye's patient and side
 
-def _mark(session: Session, patient_id: int, side: str, waits: bool = False) -> None:
+
+@dataclass(frozen=True)
+class ResultChange:
+    image: Image
+    sides: Collection[str | None]  # under which it is filed, and was
+    more_to_come: bool = False  # of this patient's results
+
+
+def _read(session: Session, patient_ids: Iterable[int]) -> Sequence[Any]:
+    """An eye has a row for each study in which it has a prompt, and at least one."""
+    return session.connection().execute(_EYES, {"patients": list(patient_ids)}).all()
+
+
+def _mark(session: Session, known: Sequence[Any], waits: Mapping[_Key, timedelta]) -> None:
     """Each mark sets a new `refresh_at`, by which a refresh under way knows that it is too late."""
-    connection, marked = session.connection(), {"outdated": True, "refresh_at": now() + QUIET * waits}
-    if not connection.execute(_MARK, {"patient": patient_id, "eye": side} | marked).rowcount:
-        connection.execute(insert(EyeHistory), {"patient_id": patient_id, "side": side} | marked)
+    ids = {(eye.patient_id, eye.side): eye.id for eye in known}
+    marks = {key: {"outdated": True, "refresh_at": now() + wait} for key, wait in waits.items()}
+    if old := [mark | {"eye": ids[key]} for key, mark in marks.items() if key in ids]:
+        session.connection().execute(_MARK, old)
+    if new := [mark | {"patient_id": key[0], "side": key[1]} for key, mark in marks.items() if key not in ids]:
+        session.connection().execute(_ADD, new)
 
 
-def result_changed(session: Session, image: Image, sides: Iterable[str | None], more_to_come: bool = False) -> None:
+def result_changed(session: Session, image: Image, sides: Collection[str | None]) -> None:
+    results_changed(session, [ResultChange(image, sides)])
+
+
+def results_changed(session: Session, changes: Sequence[ResultChange]) -> None:
     """The other eye too, where it has a prompt in this study: both eyes' photos tell dust from lesions.
 
     An earlier baseline has every visit compared again. Where visits arrive newest first, that waits for the last.
     """
-    if image.patient_id is None:
-        return
-    waits = {side: more_to_come for side in sides if side}
-    known = session.connection().execute(_EYES, {"patient": image.patient_id, "study": image.study_id})
-    for side, baseline_on, visit_count, is_concerned in known.all():
-        if side in waits or is_concerned:
-            is_earlier = bool(image.acquired_on and baseline_on and image.acquired_on < baseline_on)
-            waits[side] = more_to_come or (is_earlier and visit_count >= FEW_VISITS)
-    for side, wait in waits.items():
-        _mark(session, image.patient_id, side, wait)
+    known = _read(session, {each.image.patient_id for each in changes if each.image.patient_id})
+    of_patient = defaultdict(list)
+    for eye in known:
+        of_patient[eye.patient_id].append(eye)
+    waits: dict[_Key, timedelta] = {}
+    for change in changes:
+        image = change.image
+        if (patient := image.patient_id) is None:
+            continue
+        sides = {side for side in "LR" if side in change.sides or (patient, side) in waits}
+        sides |= {eye.side for eye in of_patient[patient] if eye.outdated or eye.prompted_in == (image.study_id or 0)}
+        waits |= {(patient, side): QUIET * change.more_to_come for side in sides}
+        for eye in of_patient[patient]:
+            is_earlier = image.acquired_on and eye.baseline_on and image.acquired_on < eye.baseline_on
+            if eye.side in sides and is_earlier and eye.visit_count >= FEW_VISITS:
+                waits[patient, eye.side] = QUIET
+    _mark(session, known, waits)
 
 
 def mark_patient_outdated(session: Session, patient_id: int) -> None:
-    for side in "LR":
-        _mark(session, patient_id, side)
+    _mark(session, _read(session, [patient_id]), {(patient_id, side): timedelta(0) for side in "LR"})
 
 
 def image_changed(session: Session, image: Image, former_patient_id: int | None) -> None:
@@ -89,9 +121,20 @@ def image_changed(session: Session, image: Image, former_patient_id: int | None)
             mark_patient_outdated(session, patient_id)
 
 
-def outdated(session: Session, patient_id: int | None = None, due_only: bool = True) -> Sequence[EyeHistory]:
-    """A few of them; first those for which a live report is waiting."""
-    due = [or_(EyeHistory.refresh_at.is_(None), EyeHistory.refresh_at <= now())] if due_only else []
-    if patient_id is not None:
-        return session.scalars(_OUTDATED.where(EyeHistory.patient_id == patient_id, *due)).all()
-    return session.scalars(_AWAITED.where(*due)).all() or session.scalars(_OUTDATED.where(*due)).all()
+def due(session: Session, most: int, but: Collection[int] = ()) -> tuple[Sequence[int], bool]:
+    """Outdated eyes whose wait is over. Those for which a live report waits come first and alone, with True."""
+    connection, values = session.connection(), {"most": most, "but": list(but), "now": now()}
+    if not (found := connection.scalars(_DUE, values).all()):
+        return [], False
+    awaited = connection.scalars(_AWAITED, values).all()
+    return awaited or found, bool(awaited)
+
+
+def outdated(session: Session, most: int, patient_id: int | None = None) -> Sequence[int]:
+    """Due or not."""
+    query = _OUTDATED if patient_id is None else _OUTDATED.where(EyeHistory.patient_id == patient_id)
+    return session.scalars(query, {"most": most, "but": []}).all()
+
+
+def postpone(session: Session, eye_id: int, wait: timedelta) -> None:
+    session.connection().execute(_MARK, {"eye": eye_id, "refresh_at": now() + wait})

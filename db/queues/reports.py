@@ -1,9 +1,11 @@
 """The queue of reports to write: a photo's pictures at once, and its study's documents once that is quiet."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import takewhile
 
 from sqlalchemy import (
+    BindParameter,
     ColumnElement,
     Exists,
     ScalarSelect,
@@ -22,7 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.orm import Session, aliased, contains_eager
 
 from db.clock import now
-from db.models import Delivery, EyeHistory, Image, Output, Report, Run, StoredResult
+from db.models import Delivery, EyeHistory, Image, Output, Report, Run, StoredResult, Study
 from db.queues import priors, tasks
 from db.terms import Priority, State
 
@@ -34,23 +36,43 @@ _IS_OPEN = Report.finished_at.is_(None)
 _OF_STUDY = Report.result_id.is_(None)
 
 
+_IN_STUDIES: BindParameter[int] = bindparam("studies", expanding=True)
+_DROP_OF_IMAGES = delete(Report).where(
+    _IS_OPEN,
+    Report.result_id.in_(select(StoredResult.id).where(StoredResult.image_id.in_(bindparam("images", expanding=True)))),
+)
+_ADD = insert(Report)
+_REPORTED = select(Study.id).where(
+    Study.id.in_(_IN_STUDIES),
+    exists().where(Image.study_id == Study.id, Image.wants_report) | exists().where(Report.study_id == Study.id),
+)
+_OPEN = select(Report).where(Report.study_id.in_(_IN_STUDIES), _OF_STUDY, _IS_OPEN)
+_DROP = delete(Report).where(Report.id == bindparam("report"), Report.revision == bindparam("drafted"), _IS_OPEN)
+
+
 def queue(session: Session, result_id: int, priority: Priority) -> None:
     """A photo has a new result."""
-    image = session.get_one(StoredResult, result_id).image
-    if image.study_id is None:
-        return
-    deadline = now() + PATIENCE if priority is Priority.LIVE else None
-    session.connection().execute(delete(Report).where(_IS_OPEN, Report.result_id.in_(_results_of([image.id]))))
-    row = {"study_id": image.study_id, "result_id": result_id, "deadline": deadline}
-    session.connection().execute(insert(Report), row)
-    _open(session, image.study_id, image.received_at, deadline)
+    queue_all(session, {session.get_one(StoredResult, result_id): priority})
 
 
-def reconsider(session: Session, study_id: int) -> None:
-    """A verdict, a filing or a person's decision may have changed what the study's report says."""
-    wanted = exists().where(Image.study_id == study_id, Image.wants_report)
-    if session.scalar(select(wanted | exists().where(Report.study_id == study_id))):
-        _open(session, study_id)
+def queue_all(session: Session, results: Mapping[StoredResult, Priority]) -> None:
+    rows, changes = [], []
+    for result, priority in results.items():
+        if study_id := result.image.study_id:
+            deadline = now() + PATIENCE if priority is Priority.LIVE else None
+            rows.append({"study_id": study_id, "result_id": result.id, "deadline": deadline})
+            changes.append((study_id, result.image.received_at, deadline))
+    if rows:
+        images = [result.image_id for result in results if result.image.study_id]
+        session.connection().execute(_DROP_OF_IMAGES, {"images": images})
+        session.connection().execute(_ADD, rows)
+        _open(session, changes)
+
+
+def reconsider(session: Session, *study_ids: int) -> None:
+    """A verdict, a filing or a person's decision may have changed what the studies' reports say."""
+    if reported := session.scalars(_REPORTED, {"studies": study_ids}).all():
+        _open(session, [(study_id, None, None) for study_id in reported])
 
 
 def reconsider_image(session: Session, image: Image) -> None:
@@ -67,17 +89,22 @@ def hurry(session: Session) -> None:
     session.connection().execute(update(Report).where(*waiting).values(quiet_since=None))
 
 
-def _open(session: Session, study_id: int, arrival: datetime | None = None, deadline: datetime | None = None) -> None:
-    """The quiet time runs from the last photo's arrival, or else from the first change, so that changes go together."""
-    report = session.scalar(select(Report).where(Report.study_id == study_id, _OF_STUDY, _IS_OPEN))
-    if report is None:
-        session.add(Report(study_id=study_id, quiet_since=arrival or now(), deadline=deadline))
-    else:
-        report.revision += 1
-        report.deadline = deadline or report.deadline
-        report.quiet_since = max(filter(None, (report.quiet_since, arrival)), default=None)
-        if report.state is State.SET_ASIDE:
-            report.state, report.failures = State.PENDING, 0
+def _open(session: Session, changes: Sequence[tuple[int, datetime | None, datetime | None]]) -> None:
+    """Takes each study with a photo's arrival and a deadline, where there are such.
+
+    The quiet time runs from the last photo's arrival, or else from the first change, so that changes go together.
+    """
+    found = {each.study_id: each for each in session.scalars(_OPEN, {"studies": [study for study, *_ in changes]})}
+    for study_id, arrival, deadline in changes:
+        if report := found.get(study_id):
+            report.revision += 1
+            report.deadline = deadline or report.deadline
+            report.quiet_since = max(filter(None, (report.quiet_since, arrival)), default=None)
+            if report.state is State.SET_ASIDE:
+                report.state, report.failures = State.PENDING, 0
+        else:
+            found[study_id] = Report(study_id=study_id, quiet_since=arrival or now(), deadline=deadline, revision=0)
+            session.add(found[study_id])
     session.flush()
 
 
@@ -133,15 +160,25 @@ def _ready() -> Select[Report]:
 
 
 _READY = _ready()
-_NEXT = _READY.where(Report.id.not_in(bindparam("in_flight", expanding=True))).limit(1)
-_NEXT_LIVE, _NEXT_OTHER = _NEXT.where(Report.deadline.is_not(None)).order_by(Report.deadline), _NEXT.order_by(Report.id)
+_NEXT = _READY.with_only_columns(Report.id, Report.failures).where(
+    Report.id.not_in(bindparam("in_flight", expanding=True))
+)
+_NEXT_LIVE = _NEXT.where(Report.deadline.is_not(None)).order_by(Report.deadline).limit(1)
+_NEXT_OTHERS = _NEXT.order_by(Report.id).limit(bindparam("most"))
 _THIS = _READY.where(Report.id == bindparam("report"))
 
 
-def next_ready(session: Session, in_flight: Collection[int], quiet: timedelta) -> Report | None:
-    """A photo's, or that of a study which is analysed and whose history is as whole as it will get. Live ones first."""
+def next_ready(session: Session, in_flight: Collection[int], quiet: timedelta, most: int = 1) -> list[int]:
+    """Photos', and those of studies which are analysed and whose history is as whole as it will get.
+
+    A live one goes first and alone. One that has failed goes alone too.
+    """
+    connection = session.connection()
     values = {"now": now(), "quiet_since": now() - quiet, "in_flight": list(in_flight)}
-    return session.scalar(_NEXT_LIVE, values) or session.scalar(_NEXT_OTHER, values)
+    found = (
+        connection.execute(_NEXT_LIVE, values).all() or connection.execute(_NEXT_OTHERS, values | {"most": most}).all()
+    )
+    return [each.id for each in takewhile(lambda each: not each.failures, found)] or [each.id for each in found[:1]]
 
 
 def if_ready(session: Session, report_id: int, quiet: timedelta) -> Report | None:
@@ -152,17 +189,23 @@ def record(
     session: Session, report_id: int, revision: int, outputs: Sequence[Output], destinations: Collection[str]
 ) -> bool:
     """Queues the outputs for each destination. False if the report is no longer wanted, or has to be drafted again."""
+    if not outputs:
+        return bool(drop(session, {report_id: revision}))
     report = session.get(Report, report_id)
     if report is None or report.revision != revision or not tasks.finish(session, Report, report_id):
         return False
-    if not outputs:
-        session.delete(report)
     for output in outputs:
         _hold_back_what_it_retracts(session, report.study_id, output)
         output.report_id = report_id
         output.deliveries = [Delivery(destination=destination) for destination in destinations]
         session.add(output)
     return True
+
+
+def drop(session: Session, revisions: Mapping[int, int]) -> int:
+    """The reports that had nothing new to say, unless they have changed since they were drafted."""
+    drafts = [{"report": report_id, "drafted": revision} for report_id, revision in revisions.items()]
+    return session.connection().execute(_DROP, drafts).rowcount if drafts else 0
 
 
 def _hold_back_what_it_retracts(session: Session, study_id: int, new: Output) -> None:

@@ -1,17 +1,30 @@
 """The queue of analyses."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Select, bindparam, delete, exists, func, insert, literal, or_, select, update
-from sqlalchemy.orm import Session
+from sqlalchemy import (
+    BindParameter,
+    Select,
+    and_,
+    bindparam,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    or_,
+    select,
+    update,
+)
+from sqlalchemy.orm import Session, joinedload
 
 from db import worklist
 from db.clock import now
 from db.history import eyes
-from db.models import CURRENT_RESULT, Detail, Image, Run, StoredResult
+from db.models import CURRENT_RESULT, IS_CURRENT, Detail, Image, Lesion, Run, StoredResult
 from db.queues import reports, tasks
-from db.results import current_result
 from db.terms import Priority, State
 
 MOST_BATCH_BYTES = 256 * 2**20
@@ -28,19 +41,33 @@ class QueuedImage:
     side: str | None
 
 
+@dataclass(frozen=True)
+class NewResult:
+    """Plain rows, which a worker prepares. All that are recorded together have the same keys."""
+
+    columns: dict[str, Any]  # of `StoredResult`
+    detail: dict[str, Any]
+    lesions: list[dict[str, Any]]
+
+
+_DUE = (
+    select(Run.id, Image.id, Image.sha256, Image.size_bytes, Run.priority, Run.failures, Image.stated_side)
+    .join(Run.image)
+    .where(Run.state == State.PENDING, Run.due_at <= bindparam("now"), Run.priority <= bindparam("lowest"))
+    .where(Run.id.not_in(bindparam("in_flight", expanding=True)))
+    .order_by(Run.priority, Run.id)
+)
+_NEW = _DUE.where(Run.failures == 0).limit(bindparam("size"))
+_AGAIN = _DUE.where(Run.failures > 0).limit(1)
+
+
 def next_batch(session: Session, size: int, lowest: Priority, in_flight: Collection[int]) -> list[QueuedImage]:
     """The most urgent runs, all of one priority. One that has failed before goes alone, after the new ones."""
-    query = (
-        select(Run.id, Image.id, Image.sha256, Image.size_bytes, Run.priority, Run.failures, Image.stated_side)
-        .join(Run.image)
-        .where(tasks.is_due(Run), Run.id.not_in(in_flight))
-        .order_by(Run.priority, Run.id)
-    )
-    new = query.where(Run.priority <= lowest, Run.failures == 0).limit(size)
-    jobs = [QueuedImage(*row) for row in session.execute(new)]
+    connection, values = session.connection(), {"now": now(), "lowest": int(lowest), "in_flight": list(in_flight)}
+    jobs = [QueuedImage(*row) for row in connection.execute(_NEW, values | {"size": size})]
     if not jobs or jobs[0].priority > Priority.LIVE:
-        again = query.where(Run.priority <= (jobs[0].priority - 1 if jobs else lowest), Run.failures > 0)
-        jobs = [QueuedImage(*row) for row in session.execute(again.limit(1))] or jobs
+        values |= {"lowest": jobs[0].priority - 1} if jobs else {}
+        jobs = [QueuedImage(*row) for row in connection.execute(_AGAIN, values)] or jobs
     batch = jobs[:1]
     for job in jobs[1:]:
         too_big = sum(other.size_bytes for other in (*batch, job)) > MOST_BATCH_BYTES
@@ -76,48 +103,110 @@ def set_aside(session: Session, run_id: int, error: str) -> None:
         eyes.mark_patient_outdated(session, patient_id)  # its other photos need not wait for this one
 
 
-_RUN_OF_IMAGE = select(Run.priority).where(Run.image_id == Image.id, Run.finished_at.is_(None), Run.error.is_(None))
-_MORE_TO_COME = select(
-    exists().where(Image.patient_id == bindparam("patient"), _RUN_OF_IMAGE.scalar_subquery() <= bindparam("priority"))
+_IS_OPEN_RUN = and_(Run.image_id == Image.id, Run.finished_at.is_(None))
+_OF_PATIENTS = Image.patient_id.in_(bindparam("patients", expanding=True))
+_OF_IMAGES = StoredResult.image_id.in_(bindparam("images", expanding=True))
+_FINISH = (
+    update(Run)
+    .where(Run.id.in_(bindparam("runs", expanding=True)), Run.finished_at.is_(None))
+    .values(state=State.DONE, error=None)
+    .returning(Run.id, Run.image_id, Run.priority)
+)
+_SUPERSEDE = (
+    update(StoredResult)
+    .where(_OF_IMAGES, IS_CURRENT)
+    .returning(StoredResult.id, StoredResult.image_id, StoredResult.side)
+)
+_DROP_BULK = (
+    update(Detail)
+    .where(Detail.result_id.in_(bindparam("results", expanding=True)))
+    .values(signature=None, preview=None)
+)
+_ADD_RESULT, _ADD_DETAIL, _ADD_LESION = insert(StoredResult), insert(Detail), insert(Lesion)
+_CURRENT = select(StoredResult).where(_OF_IMAGES, IS_CURRENT).options(joinedload(StoredResult.image, innerjoin=True))
+_NEXT_PRIORITY = (
+    select(Image.patient_id, func.min(select(Run.priority).where(_IS_OPEN_RUN, Run.error.is_(None)).scalar_subquery()))
+    .where(_OF_PATIENTS)
+    .group_by(Image.patient_id)
 )
 
 
-def record(session: Session, run_id: int, result: StoredResult) -> bool:
-    """Stores a result, and queues whatever follows from it. False if the run is no longer wanted."""
-    if not tasks.finish(session, Run, run_id):
-        return False
-    image, urgency = session.execute(select(Image, Run.priority).join(Run.image).where(Run.id == run_id)).one()
-    priority = Priority(urgency)
-    sides = [result.side or image.stated_side]
-    if old := current_result(session, image.id):
-        old.superseded_at = now()
-        session.execute(update(Detail).where(Detail.result_id == old.id).values(signature=None, preview=None))
-        sides.append(old.side or image.stated_side)
-    result.image_id = image.id
-    session.add(result)
-    session.flush()
-    worklist.check_filing(session, image, result)
-    if image.patient_id is not None:
-        _pull_forward(session, image.patient_id, result, priority)
-        others = {"patient": image.patient_id, "priority": min(priority, Priority.BACKLOG)}
-        more_to_come = priority is not Priority.LIVE and bool(session.connection().scalar(_MORE_TO_COME, others))
-        eyes.result_changed(session, image, sides, more_to_come)
-    if image.wants_report:
-        reports.queue(session, result.id, priority)
-    return True
-
-
-def _pull_forward(session: Session, patient_id: int, result: StoredResult, priority: Priority) -> None:
-    """No change is computed across two fingerprints, so a patient who is begun is finished, even by day."""
-    behind = (
-        select(Image.id)
-        .outerjoin(StoredResult, CURRENT_RESULT)
-        .where(Image.patient_id == patient_id, Image.skip_reason.is_(None))
-        .where(or_(StoredResult.id.is_(None), StoredResult.fingerprint != result.fingerprint))
+def record(session: Session, results: Mapping[int, NewResult]) -> list[StoredResult]:
+    """Stores each run's result, and queues whatever follows. Those of runs that are no longer wanted are left out."""
+    connection = session.connection()
+    finished = sorted(connection.execute(_FINISH, {"runs": list(results), "finished_at": now()}).all())
+    if not finished:
+        return []
+    new = {image_id: results[run_id] for run_id, image_id, _ in finished}
+    priorities = {image_id: Priority(priority) for _, image_id, priority in finished}
+    old = connection.execute(_SUPERSEDE, {"images": list(new), "superseded_at": now()}).all()
+    connection.execute(_DROP_BULK, {"results": [each.id for each in old]})
+    stored = _insert(session, new)
+    worklist.check_filings(session, stored)
+    _mark_eyes(
+        session, [each for each in stored if each.image.patient_id], {o.image_id: o.side for o in old}, priorities
     )
-    if session.scalar(behind.limit(1)) is None:
-        return
-    if priority is Priority.LIVE and result.side:
-        same_eye = or_(eyes.FILED_SIDE.is_(None), eyes.FILED_SIDE.in_([result.side]))
-        queue(session, behind.where(same_eye), Priority.PRIOR)
-    queue(session, behind, Priority.BACKLOG)
+    reports.queue_all(session, {each: priorities[each.image_id] for each in stored if each.image.wants_report})
+    return stored
+
+
+def _insert(session: Session, of_image: Mapping[int, NewResult]) -> list[StoredResult]:
+    connection = session.connection()
+    connection.execute(_ADD_RESULT, [new.columns | {"image_id": image_id} for image_id, new in of_image.items()])
+    stored = sorted(session.scalars(_CURRENT, {"images": list(of_image)}), key=lambda each: each.id)
+    keyed = [({"result_id": each.id}, of_image[each.image_id]) for each in stored]
+    connection.execute(_ADD_DETAIL, [new.detail | key for key, new in keyed])
+    if lesions := [lesion | key for key, new in keyed for lesion in new.lesions]:
+        connection.execute(_ADD_LESION, lesions)
+    return stored
+
+
+def _mark_eyes(
+    session: Session,
+    results: Sequence[StoredResult],
+    old_sides: Mapping[int, str | None],
+    priorities: Mapping[int, Priority],
+) -> None:
+    _pull_forward(session, results, priorities)
+    patients = {"patients": list({each.image.patient_id for each in results})}
+    upcoming = dict(session.connection().execute(_NEXT_PRIORITY, patients).all())
+    changes = []
+    for result in results:
+        image, priority = result.image, priorities[result.image_id]
+        sides = [side or image.stated_side for side in (result.side, old_sides.get(image.id, result.side))]
+        first = upcoming[image.patient_id]
+        more_to_come = priority is not Priority.LIVE and first is not None and first <= min(priority, Priority.BACKLOG)
+        changes.append(eyes.ResultChange(image, sides, more_to_come))
+    eyes.results_changed(session, changes)
+
+
+def _behind(fingerprint: str | BindParameter[str]) -> Select[int]:
+    """The images that this pipeline has yet to analyse."""
+    is_behind = or_(StoredResult.id.is_(None), StoredResult.fingerprint != fingerprint)
+    return select(Image.id).outerjoin(StoredResult, CURRENT_RESULT).where(Image.skip_reason.is_(None), is_behind)
+
+
+_LAST_PRIORITY = (
+    _behind(bindparam("fingerprint"))
+    .with_only_columns(
+        Image.patient_id,
+        func.max(func.coalesce(select(Run.priority).where(_IS_OPEN_RUN).scalar_subquery(), int(Priority.NIGHTLY))),
+    )
+    .where(_OF_PATIENTS)
+    .group_by(Image.patient_id)
+)
+
+
+def _pull_forward(session: Session, results: Sequence[StoredResult], priorities: Mapping[int, Priority]) -> None:
+    """No change is computed across two fingerprints, so a patient who is begun is finished, even by day."""
+    for fingerprint in {each.fingerprint for each in results}:
+        own = [each for each in results if each.fingerprint == fingerprint]
+        values = {"fingerprint": fingerprint, "patients": list({each.image.patient_id for each in own})}
+        last = dict(session.connection().execute(_LAST_PRIORITY, values).all())
+        live = {(each.image.patient_id, each.side) for each in own if priorities[each.image_id] is Priority.LIVE}
+        for patient, side in live:
+            if side and last.get(patient, Priority.LIVE) > Priority.PRIOR:
+                same_eye = Image.patient_id == patient, or_(eyes.FILED_SIDE.is_(None), eyes.FILED_SIDE.in_([side]))
+                queue(session, _behind(fingerprint).where(*same_eye), Priority.PRIOR)
+        if begun := [patient for patient, priority in last.items() if priority > Priority.BACKLOG]:
+            queue(session, _behind(fingerprint).where(Image.patient_id.in_(begun)), Priority.BACKLOG)

@@ -14,7 +14,7 @@ from tests.support.standin import Analyser, photo
 
 
 def test_every_image_gets_the_local_result_once_though_a_worker_and_the_scheduler_are_killed(tmp_path):
-    datasets = [photo(100 + number, PatientID=f"P{number}") for number in range(40)]
+    datasets = [photo(80 + number, PatientID=f"P{number}") for number in range(70)]
     with DaskCluster(tmp_path / "dask", Authority(tmp_path / "tls")) as cluster:
         scheduler = cluster.add_scheduler()
         with Daemon(tmp_path, **cluster.settings) as daemon:
@@ -26,20 +26,20 @@ def test_every_image_gets_the_local_result_once_though_a_worker_and_the_schedule
             stuck = cluster.add_worker(STANDIN_SECONDS="3600")
             daemon.wait_ready()
             cluster.add_worker("--resources", "GPU=1", STANDIN_SECONDS="3600")
-            daemon.wait_for(lambda: daemon.log.count("takes 32 images") == daemon.log.count("takes 2 images") == 1)
+            daemon.wait_for(lambda: [daemon.log.count(f"takes {size} images") for size in (2, 32)] == [1, 2])
             cluster.add_worker()
-            daemon.wait_for(lambda: daemon.count(StoredResult) == 6)
+            daemon.wait_for(lambda: daemon.count(StoredResult) == 4)
             stuck.kill()
-            daemon.wait_for(lambda: daemon.count(StoredResult) == 8)
+            daemon.wait_for(lambda: daemon.count(StoredResult) == 6)
 
             scheduler.kill()  # while the other slow worker is in mid-batch
             daemon.wait_for(lambda: "Cannot reach the Dask scheduler" in daemon.log)
             cluster.add_scheduler()
             cluster.add_worker()
             daemon.wait_idle()
-            assert daemon.count(Run, Run.state == State.DONE) == 40
+            assert daemon.count(Run, Run.state == State.DONE) == 70
             assert daemon.count(Run, Run.failures > 0) == 2  # the scheduler's death is no image's fault
-            assert not daemon.workers()
+            assert not daemon.workers("analysis")
             with daemon.database.read() as session:
                 stored = [
                     to_analysis(row) for row in session.scalars(select(StoredResult).order_by(StoredResult.image_id))

@@ -25,9 +25,11 @@ def queue(database, lowest=Priority.NIGHTLY):
 def ready(database):
     """The study whose report is due, once its photos' pictures are written."""
     with database.write() as session:
-        while (report := reports.next_ready(session, [], timedelta(0))) and report.result:
-            reports.record(session, report.id, report.revision, [], [])
-        return report and report.study_id
+        while ids := reports.next_ready(session, [], timedelta(0)):
+            if not (report := session.get_one(Report, ids[0])).result:
+                return report.study_id
+            reports.drop(session, {report.id: report.revision})
+    return None
 
 
 def test_live_work_goes_first_and_what_failed_goes_alone_and_last(database):
@@ -45,7 +47,7 @@ def test_live_work_goes_first_and_what_failed_goes_alone_and_last(database):
 def test_a_run_is_recorded_once(database):
     add_photo(database, "P1", "2025-01-01", 130)
     with database.write() as session:
-        assert not runs.record(session, 1, StoredResult(fingerprint="one", status="failed"))
+        assert not runs.record(session, {1: runs.NewResult({"fingerprint": "one", "status": "failed"}, {}, [])})
         assert session.scalars(select(StoredResult.status)).all() == ["measured"]
 
 

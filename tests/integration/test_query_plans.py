@@ -8,14 +8,21 @@ from datetime import timedelta
 
 from sqlalchemy import event
 
+from daemon.analysis.result import Analysis
+from daemon.analysis.rows import pack
+from daemon.review.trace import keep_corrections
 from daemon.runtime.database import open_database
 from daemon.settings import load_settings
+from daemon.verdicts.refresh import refresh_outdated
+from db.history import eyes
 from db.queues import deliveries, overview, reports, reprocessing, runs
 from db.terms import Priority
-from tests.support.histories import add_photo
+from pipeline.comparison import PairedChange
+from tests.support.histories import add_image, add_photo
+from tests.support.results import measured_result
 
 # A walk that stops at its first rows, in a partial index or one that has the order asked for.
-BOUNDED = re.compile(r"SCAN (CONSTANT|\w+ USING (COVERING )?INDEX ix_\w+_(failing|unmeasured|skipped))")
+BOUNDED = re.compile(r"SCAN (CONSTANT|\(subquery|\w+ USING (COVERING )?INDEX ix_\w+_(failing|unmeasured|skipped))")
 WIDE = re.compile(r"SCAN|AUTOMATIC|ix_results_current_fingerprint|ix_runs_state_priority_id \(state=\?\)")
 
 
@@ -38,6 +45,13 @@ def test_an_images_way_uses_indexes_only(tmp_path):
         for year, fingerprint in [(2023, "old"), (2024, "old"), (2025, "new")]:
             add_photo(database, "P1", f"{year}-01-01", 130, fingerprint=fingerprint, image={"wants_report": True})
         reprocessing.queue(database, reprocessing.Selection(patient_id=1, other_than="new"), Priority.LIVE)
+        for number in range(40):  # a long list may be planned otherwise than one value
+            add_image(database, f"Q{number}", wants_report=True)
+        with database.write() as session:
+            rows = pack(Analysis(measured_result()), "new")
+            keep_corrections(session, runs.record(session, dict.fromkeys(range(50), rows)))
+            eyes.due(session, 16, [7, 8])
+        refresh_outdated(database, compare=lambda *_: PairedChange(None))
         with database.write() as session:
             reports.reconsider(session, 1)
             reports.hurry(session)

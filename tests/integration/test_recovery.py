@@ -13,10 +13,10 @@ from pydicom.uid import SegmentationStorage
 from sqlalchemy import select
 
 from daemon.dicom.parsing import encode
-from daemon.jobs.compare import Comparer
-from daemon.verdicts.refresh import refresh
+from daemon.jobs.compare import ComparisonDispatcher
+from daemon.verdicts.verdict import work_out
 from db.history import eyes
-from db.models import Delivery, EyeHistory, Image, Run, StoredResult
+from db.models import Delivery, Image, Run, StoredResult
 from db.queues.tasks import MOST_TRIES
 from db.terms import State
 from tests.support.daemon import ROOT, Daemon
@@ -148,16 +148,19 @@ def test_an_import_that_is_analysing_gives_way_to_the_daemon(tmp_path):
 
 
 def test_an_eye_that_cannot_be_compared_holds_up_no_other_and_is_named(settings, database):
-    def fail(*_):
-        raise KeyError
+    def work_out_but_the_first(session, eye_id, *given):
+        if eye_id == 1:
+            raise KeyError
+        return work_out(session, eye_id, *given)
 
     clinic = Clinic(settings, database)
     clinic.photo(PatientID="ODD")
     clinic.photo(PatientID="PLAIN")
-    comparer = Comparer(MagicMock(database=database, toolkit=TOOLKIT))
-    with patch("daemon.jobs.compare.refresh", lambda *given: (fail if given[1] == 1 else refresh)(*given)):
-        comparer._refresh()
+    stage = ComparisonDispatcher(MagicMock(settings=settings, database=database, toolkit=TOOLKIT))
+    worker = MagicMock(run=lambda task, _: task())
+    with patch("daemon.workers.local_tasks.work_out", work_out_but_the_first), database.read() as session:
+        outcomes = stage.perform(worker, stage.claim(session, worker, []))
+    stage.record(list(outcomes.values()))
     with database.read() as session:
-        assert session.scalars(select(EyeHistory.id).filter_by(outdated=True)).all() == [1]
-        assert not eyes.outdated(session)
-    assert "eye 1 cannot be compared: KeyError" in comparer.trouble()
+        assert (eyes.outdated(session, 2), stage.claim(session, worker, [])) == ([1], None)
+    assert "eye 1 cannot be compared: KeyError" in stage.failure()

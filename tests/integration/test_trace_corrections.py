@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import select
 
 from daemon.analysis.result import Analysis
-from daemon.analysis.rows import to_row
+from daemon.analysis.rows import pack
 from daemon.demo.lesions import with_lesions
 from daemon.demo.visits import DISC, FOVEA
 from daemon.demo.warp import narrow
@@ -40,8 +40,7 @@ def analysed(narrowing=0, lesions=0):
 def record(database, image_id, result):
     with database.write() as session:
         run_id = session.scalar(select(Run.id).where(Run.image_id == image_id, Run.finished_at.is_(None)))
-        runs.record(session, run_id, row := to_row(Analysis(result), "one"))
-        trace.keep_correction(session, row)
+        trace.keep_corrections(session, runs.record(session, {run_id: pack(Analysis(result), "one")}))
     refresh_outdated(database)
 
 

@@ -33,15 +33,15 @@ def test_an_image_that_crashes_its_worker_is_set_aside_and_its_batch_is_measured
         assert "crashed" in stuck["error"]
 
 
-def test_a_worker_takes_its_next_batch_while_the_last_waits_to_be_recorded(tmp_path):
+def test_a_worker_goes_on_while_its_results_wait_to_be_recorded(tmp_path):
     with Daemon(tmp_path, batch_size=1) as daemon:
         daemon.wait_ready()
-        [worker] = daemon.workers()
+        [worker] = daemon.workers("analysis")
         worker.suspend()
         daemon.push([photo(PatientID=f"P{number}") for number in range(4)])
         with daemon.database.write():
             worker.resume()
-            daemon.wait_for(lambda: daemon.log.count("takes 1 images") == 2, 30)
+            daemon.wait_for(lambda: daemon.log.count("takes 1 images") == 4, 30)
             assert daemon.count(StoredResult) == 0
         daemon.wait_idle()
         assert daemon.count(StoredResult) == daemon.log.count("takes 1 images") == 4
@@ -64,7 +64,7 @@ def test_no_worker_outlives_the_daemon_and_a_stop_is_not_the_images_fault(tmp_pa
         daemon.push(photo(behaviour="hang"))
         daemon.wait_ready()
         workers = daemon.workers()
-        assert (len(workers), daemon.stop()) == (1, 0)
+        assert (len(workers), daemon.stop()) == (2, 0)
         assert daemon.log.endswith("Stopped\n") and "Traceback" not in daemon.log
         daemon.start().wait_ready()
         workers += daemon.workers()

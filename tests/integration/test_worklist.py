@@ -8,7 +8,8 @@ from sqlalchemy import func, select, text
 from daemon.exceptions import Conflict, Problem
 from daemon.review import findings
 from daemon.trends.trend import read_trend
-from daemon.verdicts.refresh import refresh, refresh_outdated
+from daemon.verdicts.refresh import refresh_outdated, store
+from daemon.verdicts.verdict import work_out
 from db import worklist
 from db.clock import now
 from db.history import eyes
@@ -179,10 +180,8 @@ def test_todays_patients_come_before_history_and_then_the_most_urgent_first(data
 
 def test_visits_that_arrive_newest_first_are_compared_once_they_have_all_come(database, monkeypatch):
     def as_the_daemon(database, compare, compare_lesions):
-        with database.read() as session:
-            due = eyes.outdated(session)
-        for eye in due:
-            refresh(database, eye.id, compare, compare_lesions)
+        with database.write() as session:
+            store(session, [work_out(session, eye, compare, compare_lesions) for eye in eyes.due(session, 2)[0]])
 
     monkeypatch.setattr(histories, "refresh_outdated", as_the_daemon)
     monkeypatch.setattr(eyes, "QUIET", timedelta(hours=1))

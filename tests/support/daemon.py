@@ -88,11 +88,11 @@ class Daemon:
         self.process.kill()
         self.process.wait()
 
-    def workers(self):
+    def workers(self, kinds=("analysis", "comparison", "reports")):
         found = []
-        for child in psutil.Process(self.process.pid).children():
+        for child in psutil.Process(self.process.pid).children(recursive=True):
             with suppress(psutil.Error):
-                found += [child] if "--multiprocessing-fork" in child.cmdline() else []
+                found += [child] if child.name().startswith(kinds) else []
         return found
 
     @property

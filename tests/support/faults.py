@@ -114,7 +114,7 @@ class FaultRun:
         process.rlimit(psutil.RLIMIT_FSIZE, (0, psutil.RLIM_INFINITY))
         self.daemon.wait_for(lambda: "disk" in self.daemon.failing())
         time.sleep(3)
-        for each in (process, *process.children()):
+        for each in (process, *process.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
                 each.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
 

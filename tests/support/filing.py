@@ -5,7 +5,6 @@ from copy import deepcopy
 from pydicom import uid
 from sqlalchemy import select, text
 
-from daemon.analysis.rows import to_row
 from daemon.dicom.parsing import dataset_of, encode
 from daemon.ingest.intake import Arrival, Intake
 from daemon.review import filing
@@ -74,8 +73,8 @@ class Archive:
                 jobs += batch
         files = [StoredFile(self.store.image_path(job.sha256), side=job.side) for job in jobs]
         with self.database.write() as session:
-            for job, analysis in zip(jobs, analyse(TOOLKIT, "standin-1", Allocation(), files), strict=True):
-                runs.record(session, job.run_id, to_row(analysis, "standin-1"))
+            analyses = analyse(TOOLKIT, "standin-1", Allocation(), files)
+            runs.record(session, {job.run_id: each.rows for job, each in zip(jobs, analyses, strict=True)})
 
     def refresh(self):
         refresh_outdated(self.database, compare=compare, compare_lesions=TOOLKIT.compare_lesions)

@@ -7,7 +7,7 @@ from pydicom.uid import OphthalmicPhotography8BitImageStorage, generate_uid
 from sqlalchemy import select
 
 from daemon.analysis.result import Analysis
-from daemon.analysis.rows import to_row
+from daemon.analysis.rows import pack
 from daemon.verdicts.refresh import refresh_outdated
 from db import receipts
 from db.models import Run
@@ -50,10 +50,10 @@ def add_result(database, image_id, angle, *, side="L", person=1, fingerprint="on
         result = measured_result(
             (512, 512), angle, **{"eye": Eye(side), "signature": signature(person, angle, (512, 512))} | changes
         )
-    row = to_row(Analysis(result, preview), fingerprint)
+    rows = pack(Analysis(result, preview), fingerprint)
     with database.write() as session:
         run_id = session.scalar(select(Run.id).where(Run.image_id == image_id, Run.finished_at.is_(None)))
-        assert runs.record(session, run_id, row)
+        [row] = runs.record(session, {run_id: rows})
     refresh_outdated(database, compare=compare, compare_lesions=compare_lesions)
     return row.id
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -11,7 +12,7 @@ from sqlalchemy import select
 
 from daemon.analysis.decoding.files import preview
 from daemon.analysis.result import Analysis
-from daemon.analysis.rows import to_row
+from daemon.analysis.rows import pack
 from daemon.dicom.parsing import encode
 from daemon.ingest.intake import Arrival, Intake
 from daemon.jobs.report import ReportDispatcher
@@ -91,7 +92,7 @@ class Clinic:
             analysis = analysis or Analysis(measured_result(size, angle, **found | changes), preview(pixels))
             runs.queue(session, select(Image.id).filter_by(id=image_id), runs.Priority.BACKLOG)
             run_id = session.scalar(select(Run.id).filter_by(image_id=image_id, finished_at=None))
-            runs.record(session, run_id, to_row(analysis, fingerprint))
+            runs.record(session, {run_id: pack(analysis, fingerprint)})
         return image_id
 
     def photo(self, angle=128.4, person=1, **attributes):
@@ -107,8 +108,8 @@ class Clinic:
         context = MagicMock(settings=self.settings, database=self.database, store=self.intake.store)
         stage, worker = ReportDispatcher(context), SimpleNamespace(run=lambda task, _: task())
         with self.database.read() as session:
-            claimed = stage.claim(session, worker, [])
-        return claimed and stage.perform(worker, claimed[1])
+            batch = stage.claim(session, worker, [])
+        return batch and partial(stage.record, list(stage.perform(worker, batch).values()))
 
     def write(self, validate=False, compare=compare):
         """Runs the stages until nothing is due. Returns what is new since the last call."""

@@ -90,7 +90,7 @@ def fingerprint():
     return os.environ.get("STANDIN_VERSION", "standin-1")
 
 
-TOOLKIT = Toolkit(fingerprint, Analyser, compare, compare_lesions)
+TOOLKIT = Toolkit(fingerprint, Analyser, compare, compare_lesions, ("tests.support.photos", "tests.support.results"))
 
 if __name__ == "__main__":
     from daemon.service import serve

@@ -1,0 +1,70 @@
+"""Starts workers' processes. They are forked from one server, so that what they need is imported once and shared."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from multiprocessing import forkserver
+from pathlib import Path
+
+PIPELINE_MODULES = ("pipeline.analyser",)
+_MODULES = (
+    "daemon.workers.fork_server",
+    "daemon.workers.local_tasks",
+    "daemon.analysis.batching",
+    "pipeline.comparison.change",
+)
+
+
+def start_server(modules: Sequence[str] = PIPELINE_MODULES) -> None:
+    """Returns at once, and does nothing if it runs. The sooner it is called, the sooner the workers are warm."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the cores that the networks need
+    # The server would otherwise look for modules in the current folder, and not where this process does.
+    os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
+    forkserver.set_forkserver_preload([*_MODULES, *modules])
+    with suppress(OSError):
+        forkserver.ensure_running()
+
+
+def start_process(name: str, log_level: str) -> ProcessPoolExecutor:
+    """A pool of one."""
+    try:
+        return _started("forkserver", name, log_level)
+    except (OSError, EOFError):  # the server needs a socket in the folder for temporary files
+        return _started("spawn", name, log_level)
+
+
+def _started(method: str, name: str, log_level: str) -> ProcessPoolExecutor:
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context(method), _settle_in, (name, log_level))
+    pool.submit(int)
+    return pool
+
+
+def ignore_stop_signals() -> None:
+    """They are sent to the whole group, and the daemon decides when workers end."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _settle_in(name: str, log_level: str) -> None:
+    from daemon.runtime.logs import start_logging
+
+    gc.freeze()  # or each collection would copy the server's pages
+    gc.enable()
+    start_logging(log_level)
+    os.nice(5)  # receipt and the web page come first
+    ignore_stop_signals()
+    with suppress(OSError):
+        Path("/proc/self/comm").write_text(name)  # for ps and top
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
