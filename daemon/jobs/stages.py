@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from itertools import pairwise
 
 from daemon.context import Context
 from daemon.exceptions import Problem
@@ -11,7 +12,7 @@ from daemon.jobs.analyse import AnalysisDispatcher
 from daemon.jobs.compare import ComparisonDispatcher
 from daemon.jobs.deliver import Deliveries
 from daemon.jobs.report import ReportDispatcher
-from daemon.jobs.scheduler import Scheduler, troubles
+from daemon.jobs.scheduler import Scheduler, Stage, troubles
 from daemon.runtime.cores import usable_cores
 from daemon.runtime.health import Monitor
 from daemon.runtime.heap import keep_freed_memory
@@ -48,9 +49,9 @@ class Stages:
         self.analysis = AnalysisDispatcher(context, is_night)
         self._reports = ReportDispatcher(context)
         self._comparisons = comparisons = ComparisonDispatcher(context)
-        self.analysis.following = self._reports, comparisons  # a photo's pictures do not wait for its verdict
-        comparisons.following = [self._reports]
-        self._reports.following = [Deliveries(context)]
+        order: list[Stage] = [self.analysis, comparisons, self._reports, Deliveries(context)]
+        for stage, following in pairwise(order):
+            stage.following = following
         jobs, checks = scheduler.jobs(), context.monitor.checks
         checks["workers"] = self.analysis.trouble
         checks["stages"] = lambda: next(iter(troubles(jobs)), None) or comparisons.failure() or comparisons.trouble()

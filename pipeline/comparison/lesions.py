@@ -15,6 +15,7 @@ from pipeline.terms import Region
 from pipeline.vessels import frame
 
 Carry: TypeAlias = Callable[[Points], Points]
+_Family: TypeAlias = tuple[Region, ...]
 
 # A small haemorrhage in one photo is a microaneurysm in the next, so a lesion is sought among all of its colour.
 _FAMILIES = ((Region.MICROANEURYSM, Region.HAEMORRHAGE), (Region.HARD_EXUDATE, Region.SOFT_EXUDATE))
@@ -93,6 +94,7 @@ class _Chart:
         centring = geometry.similarity(signature.field_centre, np.full(2, signature.field_radius), 1)
         self._to_chart = geometry.compose(centring, signature.to_frame)
         self._masks = {region: self._filled(outlines) for region, outlines in photo.outlines.items()}
+        self._near: dict[_Family, Values] = {}
         inside = np.minimum(signature.vessels, 1).astype(np.float32)
         sums = (
             cv2.resize(each, None, fx=1 / 8, fy=1 / 8, interpolation=cv2.INTER_AREA)
@@ -103,14 +105,16 @@ class _Chart:
 
     def _filled(self, outlines: Sequence[Points]) -> Mask:
         canvas = np.zeros((self._side, self._side), np.uint8)
-        polygons = [np.rint(geometry.apply(self._to_chart, outline)).astype(np.int32) for outline in outlines]
-        return cv2.fillPoly(canvas, polygons, 1) if polygons else canvas
+        if not outlines:
+            return canvas
+        corners = np.rint(geometry.apply(self._to_chart, np.concatenate(outlines))).astype(np.int32)
+        return cv2.fillPoly(canvas, np.split(corners, np.cumsum(list(map(len, outlines)))[:-1]), 1)
 
     def lesions(self, region: Region) -> tuple[Points, Values]:
         """Every pixel of the class, and the number of the lesion that it belongs to."""
-        labels = cv2.connectedComponents(self._masks[region])[1]
-        y, x = np.nonzero(labels)
-        return geometry.apply(geometry.invert(self._to_chart), np.column_stack([x, y])), labels[y, x]
+        y, x = np.divmod(np.flatnonzero(self._masks[region].view(bool)), self._side)
+        labels = cv2.connectedComponents(self._masks[region])[1][y, x] if len(x) else x
+        return geometry.apply(geometry.invert(self._to_chart), np.column_stack([x, y])), labels
 
     def grid(self) -> Points:
         stops = np.arange(0, self._side, _GRID_STEP)
@@ -124,10 +128,12 @@ class _Chart:
         inside &= ((points > rim / 2) & (points < np.subtract(self._image_size, rim / 2))).all(axis=1)
         return np.asarray(_looked_up(self._detail, in_frame / 16 - 0.5) * inside)
 
-    def has_near(self, points: Points, family: Sequence[Region]) -> Mask:
-        lesions = np.max([self._masks[region] for region in family if region in self._masks], axis=0)
-        reach = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(_SAME_PLACE * frame.D) + 1,) * 2)
-        return np.asarray(_looked_up(cv2.dilate(lesions, reach), geometry.apply(self._to_chart, points)) > 0)
+    def has_near(self, points: Points, family: _Family) -> Mask:
+        if family not in self._near:
+            lesions = np.max([self._masks[region] for region in family if region in self._masks], axis=0)
+            reach = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(_SAME_PLACE * frame.D) + 1,) * 2)
+            self._near[family] = cv2.dilate(lesions, reach)
+        return np.asarray(_looked_up(self._near[family], geometry.apply(self._to_chart, points)) > 0)
 
 
 def _looked_up(picture: Values, points: Points) -> Values:
@@ -149,18 +155,19 @@ class _Visit:
         for index, chart in enumerate(self.own):
             points = chart.grid()
             repeated = _any([self.own[k].detail(at) > 0 for k, at in self._in_earlier_views(index, points)], points)
-            count += int((self._shared(index, points) & ~repeated).sum())
+            count += int((_shared(chart, points, self._in_others(index, points)) & ~repeated).sum())
         return count * (_GRID_STEP / frame.D) ** 2
 
-    def unmatched(self, region: Region, family: Sequence[Region]) -> tuple[int, int, float]:
+    def unmatched(self, region: Region, family: _Family) -> tuple[int, int, float]:
         """Of its lesions in the shared retina: how many the other visit lacks, how many it has, the area it lacks."""
         lacked, kept, area = 0, 0, 0
         for index, chart in enumerate(self.own):
             points, labels = chart.lesions(region)
             if not len(points):
                 continue
-            shared = self._shared(index, points)
-            found = _any([other.has_near(at, family) for other, at in self._in_others(index, points)], points)
+            in_others = self._in_others(index, points)
+            shared = _shared(chart, points, in_others)
+            found = _any([other.has_near(at, family) for other, at in in_others], points)
             repeated = _any(
                 [self.own[k].has_near(at, family) for k, at in self._in_earlier_views(index, points)], points
             )
@@ -170,12 +177,6 @@ class _Visit:
             area += int((shared & ~found & ~repeated).sum())
         return lacked, kept, area / frame.D**2
 
-    def _shared(self, index: int, points: Points) -> Mask:
-        """Where one of the other visit's photos is nearly as clear as this one, or clearer."""
-        here = self.own[index].detail(points)
-        details = [other.detail(at) for other, at in self._in_others(index, points)]
-        return _any([(here > 0) & (each > _LEAST_DETAIL * here) for each in details], points)
-
     def _in_others(self, index: int, points: Points) -> list[tuple[_Chart, Points]]:
         return [(self.others[to], carry(points)) for (source, to), carry in self.there.items() if source == index]
 
@@ -183,6 +184,12 @@ class _Visit:
         """In this visit's photos that come before it, each reached by way of one of the other visit's."""
         routes = {to: via for via, to in self.back if to < index and (index, via) in self.there}
         return [(to, self.back[via, to](self.there[index, via](points))) for to, via in routes.items()]
+
+
+def _shared(chart: _Chart, points: Points, in_others: Sequence[tuple[_Chart, Points]]) -> Mask:
+    """Where one of the other visit's photos is nearly as clear as this one, or clearer."""
+    here = chart.detail(points)
+    return _any([(here > 0) & (other.detail(at) > _LEAST_DETAIL * here) for other, at in in_others], points)
 
 
 def _any(masks: list[Mask], points: Points) -> Mask:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial.chebyshev import chebvander2d
 
 from pipeline.arrays import Points, Values
 
@@ -37,7 +36,9 @@ class Mapping:
         """Points of any shape that ends in 2."""
         unit = (np.asarray(points, np.float64) - self.centre) / self.radius
         within = unit.clip(-1, 1)  # a polynomial runs wild beyond its range
-        return np.asarray(_terms(within) @ np.transpose([self.x, self.y]) + (unit - within) @ self._slopes())
+        x, y = _chebyshev(within.reshape(-1, 2).T).swapaxes(0, 1)
+        by_x = (np.reshape([self.x, self.y], (-1, _DEGREE + 1)) @ y).reshape(2, *x.shape)
+        return np.asarray((by_x * x).sum(axis=1).T.reshape(unit.shape) + (unit - within) @ self._slopes())
 
     def carry_back(self, points: Points) -> Points:
         """From the other image's pixels to the reference's."""
@@ -48,10 +49,22 @@ class Mapping:
         return guess
 
     def _slopes(self) -> Values:
-        ends = _terms(np.array([[0.5, 0], [0, 0.5], [-0.5, 0], [0, -0.5]])) @ np.transpose([self.x, self.y])
+        ends = _ENDS @ np.transpose([self.x, self.y])
         return np.asarray(ends[:2] - ends[2:])
 
 
+def _chebyshev(values: Values) -> Values:
+    """The polynomials of each degree, along a new first axis."""
+    found = np.ones((_DEGREE + 1, *values.shape))
+    found[1] = values
+    for degree in range(2, _DEGREE + 1):
+        found[degree] = found[degree - 1] * (2 * found[1]) - found[degree - 2]
+    return found
+
+
 def _terms(unit: Points) -> Values:
-    terms = chebvander2d(unit[..., 0], unit[..., 1], [_DEGREE, _DEGREE])
-    return np.asarray(terms).reshape(*unit.shape[:-1], (_DEGREE + 1) ** 2)
+    x, y = _chebyshev(unit.T).swapaxes(0, 1)
+    return np.asarray(x.T[:, :, None] * y.T[:, None, :]).reshape(len(unit), -1)
+
+
+_ENDS = _terms(np.array([[0.5, 0], [0, 0.5], [-0.5, 0], [0, -0.5]]))

@@ -36,7 +36,7 @@ def from_unit(points: Values) -> Points:
 
 
 def parts(points: Values) -> Points:
-    return np.stack([np.real(points), np.imag(points)], axis=-1)
+    return np.array(points, complex, order="C")[..., None].view(np.float64)
 
 
 def bumps(points: Values, spacing: float) -> Values:

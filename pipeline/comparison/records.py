@@ -1,6 +1,6 @@
 """What the comparison of two photos returns: plain values, which JSON stores as they are."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -50,7 +50,7 @@ class PairedChange:
     follows_own_trace: bool = True  # False where the other photo alone has another branch, or no trace
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return _fields(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "PairedChange":
@@ -59,6 +59,11 @@ class PairedChange:
         for name in ("baseline_trace", "followed_trace"):
             fields[name] = stored[name] and _trace(stored[name])
         return cls(**fields)
+
+
+def _fields(record: object) -> dict[str, Any]:
+    """As `asdict`, without copying every point."""
+    return {name: _fields(value) if is_dataclass(value) else value for name, value in vars(record).items()}
 
 
 def _trace(stored: dict[str, Any]) -> PairTrace:

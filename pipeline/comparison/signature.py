@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -118,6 +119,7 @@ class Signature:
         return buffer.getvalue()
 
     @classmethod
+    @lru_cache(maxsize=8)  # a verdict reads each of its photos several times
     def from_bytes(cls, data: bytes) -> "Signature":
         stored = dict(np.load(io.BytesIO(data)))
         version = int(stored.get("version", 1))
