@@ -20,6 +20,7 @@ from db.queues.tasks import MOST_TRIES
 from db.terms import Priority, State
 
 LOOK_SECONDS = 0.25
+FEW = 4
 _STILL_TRIED = exists().where(Run.state == State.PENDING, Run.priority <= Priority.BACKLOG, Run.failures < MOST_TRIES)
 
 
@@ -48,7 +49,7 @@ def work_off(settings: Settings, database: Database) -> None:
                 working = False
             elif not working:
                 working = _start_stages(settings, database, stack)
-            time.sleep(LOOK_SECONDS)
+            time.sleep(LOOK_SECONDS if left > FEW else LOOK_SECONDS / 5)
     if aside > 0:
         raise Problem(f"{aside:,} of {total:,} images could not be analysed: `fundusd status` says why")
 
@@ -64,7 +65,7 @@ def _start_stages(settings: Settings, database: Database, stack: ExitStack) -> b
     stack.callback(lock.release)
     quiet = settings.model_copy(update={"log_level": "warning"})
     start_logging(quiet.log_level)
-    stack.enter_context(Stages(quiet, database, Toolkit(), is_night=lambda: False)).start()
+    stack.enter_context(Stages(quiet, database, Toolkit(), is_night=lambda: False)).start(only_backlog=True)
     return True
 
 

@@ -51,6 +51,18 @@ def import_archive(
         raise BadParameter("--dry-run, --date-order, --column and --sheet need --manifest.")
     named = dict(map(_named_column, columns or ()))
 
+    from daemon.runtime.lock import is_running_here
+    from daemon.settings import load_settings
+    from daemon.workers.processes import start_server
+
+    if missing := [path for path in (*(paths or ()), manifest) if path and not path.exists()]:
+        raise Problem(f"There is no file or folder {missing[0]}")
+    settings = load_settings(config, data_dir=data_dir, database_url=database_url, default_issuer=issuer)
+    if send and not settings.destinations:
+        raise Problem("--send needs destinations in the settings: give the daemon's file with --config")
+    if wait and not (dry_run or settings.cluster or is_running_here(settings)):
+        start_server()  # it loads the pipeline while the files are stored
+
     import warnings
 
     from rich.console import Console
@@ -58,13 +70,7 @@ def import_archive(
     from daemon.cli.backlog import work_off
     from daemon.ingest.importer import Importer, ImportOutcome
     from daemon.runtime.database import open_database
-    from daemon.settings import load_settings
 
-    if missing := [path for path in (*(paths or ()), manifest) if path and not path.exists()]:
-        raise Problem(f"There is no file or folder {missing[0]}")
-    settings = load_settings(config, data_dir=data_dir, database_url=database_url, default_issuer=issuer)
-    if send and not settings.destinations:
-        raise Problem("--send needs destinations in the settings: give the daemon's file with --config")
     warnings.simplefilter("ignore")  # pydicom's quote patient data
     console = Console(stderr=True)
     entries = _checked(console, manifest, named, sheet, date_order, settings, dry_run) if manifest else []

@@ -35,14 +35,18 @@ class AnalysisDispatcher(Dispatcher[QueuedImage, Outcome]):
         super().__init__(context)
         self.fingerprint = context.toolkit.fingerprint()
         self._is_night = is_night
+        self.highest, self.lowest = Priority.LIVE, Priority.NIGHTLY  # of the runs that it takes
         self.task = partial(tasks.analyse, context.toolkit, self.fingerprint, files=())
 
     def claim(self, session: Session, worker: Worker, in_flight: Collection[int]) -> Batch[QueuedImage] | None:
         size = self.context.settings.batch_size or (GPU_BATCH if worker.allocation.on_gpu else CPU_BATCH)
-        jobs = runs.next_batch(session, size, Priority.NIGHTLY if self._is_night() else Priority.BACKLOG, in_flight)
-        if not jobs:
+        if not (jobs := self.next_batch(session, size, in_flight)):
             return None
         return Batch({job.run_id: job for job in jobs}, jobs[0].priority <= Priority.PRIOR, jobs[0].failures > 0)
+
+    def next_batch(self, session: Session, size: int, in_flight: Collection[int] = ()) -> list[QueuedImage]:
+        lowest = min(self.lowest, Priority.NIGHTLY if self._is_night() else Priority.BACKLOG)
+        return runs.next_batch(session, size, lowest, in_flight, self.highest)
 
     def perform(self, worker: Worker, batch: Batch[QueuedImage]) -> dict[int, Outcome]:
         jobs = batch.tasks.values()

@@ -5,28 +5,34 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from daemon.context import Context
 from daemon.exceptions import Problem
-from daemon.jobs.analyse import AnalysisDispatcher
+from daemon.jobs.analyse import CPU_BATCH, AnalysisDispatcher
+from daemon.jobs.backlog import BacklogWorkers
 from daemon.jobs.compare import ComparisonDispatcher
 from daemon.jobs.deliver import Deliveries
 from daemon.jobs.report import ReportDispatcher
 from daemon.jobs.scheduler import Scheduler, Stage, troubles
-from daemon.runtime.cores import usable_cores
+from daemon.runtime.cores import usable_cores, usable_memory
 from daemon.runtime.health import Monitor
 from daemon.runtime.heap import keep_freed_memory
 from daemon.runtime.store import Store
 from daemon.settings import Settings
 from daemon.workers.base import Allocation, Unavailable
-from daemon.workers.devices import find_devices, plan_allocations
+from daemon.workers.devices import find_devices, plan_allocations, plan_backlog
 from daemon.workers.local import LocalWorker, WorkerLost
 from daemon.workers.local_tasks import warm_writer
 from daemon.workers.processes import start_server
 from daemon.workers.tasks import Toolkit
 from db.database import Database
 from db.models import Commitment, Delivery, Run
-from db.queues import destinations, tasks
+from db.queues import destinations, runs, tasks
+from db.terms import Priority
+
+if TYPE_CHECKING:
+    from daemon.workers.cluster import Cluster
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +53,13 @@ class Stages:
         self._workers = ExitStack()
 
         self.analysis = AnalysisDispatcher(context, is_night)
+        self._backlog = AnalysisDispatcher(context, is_night)
         self._reports = ReportDispatcher(context)
         self._comparisons = comparisons = ComparisonDispatcher(context)
         order: list[Stage] = [self.analysis, comparisons, self._reports, Deliveries(context)]
         for stage, following in pairwise(order):
             stage.following = following
+        self._backlog.following = comparisons
         jobs, checks = scheduler.jobs(), context.monitor.checks
         checks["workers"] = self.analysis.trouble
         checks["stages"] = lambda: next(iter(troubles(jobs)), None) or comparisons.failure() or comparisons.trouble()
@@ -67,8 +75,11 @@ class Stages:
         self._workers.close()
         self.context.scheduler.stop(STOP_SECONDS)
 
-    def start(self) -> None:
-        """With `stages_lock` held. Returns when the first worker on this machine is warm, or raises Problem."""
+    def start(self, only_backlog: bool = False) -> None:
+        """With `stages_lock` held. Returns when the first worker on this machine is warm, or raises Problem.
+
+        A command has no live images to be ready for, and asks for `only_backlog`.
+        """
         settings = self.context.settings
         with self.context.database.write() as session:
             for kind in (Run, Delivery, Commitment):
@@ -81,7 +92,7 @@ class Stages:
         if settings.cluster:
             self._join_cluster()
         else:
-            self._start_analysis_workers()
+            self._start_analysis_workers(only_backlog)
 
     def wake(self) -> None:
         """There may be something new to analyse or to report."""
@@ -93,14 +104,24 @@ class Stages:
         self._workers.callback(worker.close)
         return worker
 
-    def _start_analysis_workers(self) -> None:
-        settings = self.context.settings
-        allocations = plan_allocations(find_devices(settings.devices), settings.workers, usable_cores())
-        tried = set()
-        for number, allocation in enumerate(allocations, 1):
-            worker = self._local(f"analysis-{number}", allocation, partial(self.analysis.task, allocation))
-            if allocation.device not in tried:  # so that a wrong device ends the command
-                tried.add(allocation.device)
+    def _start_analysis_workers(self, only_backlog: bool) -> None:
+        settings, cores, memory = self.context.settings, usable_cores(), usable_memory()
+        found, gpu_memory = find_devices(settings.devices)
+        allocations = plan_allocations(found, settings.workers, cores, memory, gpu_memory)
+        backlog = [] if settings.workers else plan_backlog(allocations, cores, memory)
+        if backlog and only_backlog:
+            with self.context.database.read() as session:
+                allocations = backlog[: max(1, runs.pending(session, Priority.BACKLOG) // CPU_BATCH)]
+        elif backlog:
+            self.analysis.lowest, self._backlog.highest = Priority.PRIOR, Priority.BACKLOG
+            self._watch("The backlog's workers", BacklogWorkers(self._backlog, backlog))
+        workers = [
+            self._local(f"analysis-{number}", allocation, partial(self.analysis.task, allocation))
+            for number, allocation in enumerate(allocations, 1)
+        ]
+        firsts = {worker.allocation.device: worker for worker in reversed(workers)}.values()
+        for worker in sorted(workers, key=lambda each: each in firsts):
+            if worker in firsts:  # so that a wrong device ends the command
                 _prepare_unless_killed(worker)
             self.analysis.add_worker(worker)
         devices = ", ".join(f"{allocation.device} × {allocation.threads}" for allocation in allocations)
@@ -111,9 +132,11 @@ class Stages:
             from daemon.workers.cluster import Cluster
         except ModuleNotFoundError:
             raise Problem("A cluster needs Dask: pip install 'fundusd[cluster]'") from None
-        cluster = Cluster(self.context.settings, self.analysis, self.analysis.task)
-        self._workers.callback(cluster.close)
-        self.context.scheduler.add("The cluster", cluster.watch)
+        self._watch("The cluster", Cluster(self.context.settings, self.analysis, self.analysis.task))
+
+    def _watch(self, name: str, workers: "BacklogWorkers | Cluster") -> None:
+        self._workers.callback(workers.close)
+        self.context.scheduler.add(name, workers.watch)
 
 
 def _prepare_unless_killed(worker: LocalWorker) -> None:

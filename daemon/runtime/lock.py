@@ -107,6 +107,10 @@ def is_running(settings: Settings, database: Database) -> bool:
     if not database.is_sqlite:  # the daemon may be on another machine
         with database.read() as session:
             return bool(session.scalar(_HOLDER, {"key": INSTANCE_LOCK}))
+    return is_running_here(settings)
+
+
+def is_running_here(settings: Settings) -> bool:
     if not settings.data_dir.is_dir():
         return False
     lock = FolderLock(settings.data_dir)

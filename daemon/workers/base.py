@@ -31,6 +31,7 @@ class Allocation:
 
     device: str | None = None
     threads: int | None = None
+    for_backlog: bool = False  # no patient waits for it, so it yields to other workers and is not warmed up
 
     @property
     def on_gpu(self) -> bool:

@@ -15,16 +15,22 @@ NVIDIA_DRIVERS = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
 LEAST_DRIVER = {"12": 525, "13": 580}  # by CUDA's major version
 
 
-def find_devices(named: tuple[str, ...]) -> tuple[str, ...]:
-    """The named ones, which must work; or else every GPU that works, or else the CPU."""
+GPU_BYTES_A_WORKER = 4 * 2**30
+HOST_BYTES_A_GPU_WORKER, HOST_BYTES_A_CPU_WORKER = 6 * 2**30, 3 * 2**29
+"""Well above what one takes, so that the workers leave the rest of the machine some."""
+
+
+def find_devices(named: tuple[str, ...]) -> tuple[tuple[str, ...], int]:
+    """The named ones, which must work; or else every GPU that works, or else the CPU. And the least free on a GPU."""
     if set(named) == {"cpu"} or not (named or any(path.exists() for path in NVIDIA_DRIVERS)):
-        return named or ("cpu",)
+        return named or ("cpu",), 0
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as probe:  # the daemon itself never loads torch
         try:
             faults = probe.submit(try_gpus, [name for name in named if name != "cpu"]).result()
+            free = probe.submit(_least_free_bytes, [gpu for gpu, fault in faults.items() if not fault]).result()
         except BrokenExecutor:
-            faults = {"cuda": "Trying it crashed the process."}
-    return choose_devices(named, faults)
+            faults, free = {"cuda": "Trying it crashed the process."}, 0
+    return choose_devices(named, faults), free
 
 
 def choose_devices(named: tuple[str, ...], faults: dict[str, str | None]) -> tuple[str, ...]:
@@ -54,7 +60,25 @@ def try_gpus(named: Sequence[str]) -> dict[str, str | None]:
     return faults
 
 
-def plan_allocations(devices: tuple[str, ...], workers: int | None, cores: int) -> list[Allocation]:
-    """One worker for each GPU, and no more threads in all than there are cores."""
-    count = workers or (max(1, cores // CORES_A_WORKER) if devices == ("cpu",) else len(devices))
+def _least_free_bytes(gpus: Sequence[str]) -> int:
+    import torch
+
+    return min((torch.cuda.mem_get_info(torch.device(gpu))[0] for gpu in gpus if gpu.startswith("cuda")), default=0)
+
+
+def plan_allocations(
+    devices: tuple[str, ...], workers: int | None, cores: int, memory: int = 0, gpu_memory: int = 0
+) -> list[Allocation]:
+    """No more threads in all than there are cores. Python's lock keeps one process from filling a GPU."""
+    fitting = min(cores // 2, memory // HOST_BYTES_A_GPU_WORKER) // len(devices)
+    on_gpus = len(devices) * max(1, min(fitting, gpu_memory // GPU_BYTES_A_WORKER))
+    count = workers or (max(1, cores // CORES_A_WORKER) if devices == ("cpu",) else on_gpus)
     return [Allocation(devices[number % len(devices)], max(1, cores // count)) for number in range(count)]
+
+
+def plan_backlog(usual: Sequence[Allocation], cores: int, memory: int) -> list[Allocation]:
+    """A process on each core gets through more than the usual workers do, which are quicker over one image."""
+    count = min(cores, memory // HOST_BYTES_A_CPU_WORKER - len(usual))
+    if count <= len(usual) or any(each.on_gpu for each in usual):
+        return []
+    return [Allocation("cpu", cores // count, for_backlog=True)] * count

@@ -36,7 +36,7 @@ class LocalWorker:
         with self._lock:
             if self._closed:
                 raise Unavailable("The daemon is stopping")
-            self._pool = start_process(self.name, self._log_level)
+            self._pool = start_process(self.name, self._log_level, 10 if self.allocation.for_backlog else 5)
         try:
             self.run(self._warm, START_SECONDS)
         except (WorkFailed, Unavailable) as error:
@@ -65,6 +65,8 @@ class LocalWorker:
             raise WorkFailed(f"The worker was stopped after {timeout:g} seconds without an answer") from None
         except BrokenExecutor:
             self._kill()
+            if self._closed:
+                raise Unavailable("The worker was stopped") from None
             raise WorkerLost("The worker crashed, or was killed for lack of memory") from None
 
     def close(self) -> None:

@@ -31,16 +31,16 @@ def start_server(modules: Sequence[str] = PIPELINE_MODULES) -> None:
         forkserver.ensure_running()
 
 
-def start_process(name: str, log_level: str) -> ProcessPoolExecutor:
+def start_process(name: str, log_level: str, niceness: int) -> ProcessPoolExecutor:
     """A pool of one."""
     try:
-        return _started("forkserver", name, log_level)
+        return _started("forkserver", name, log_level, niceness)
     except (OSError, EOFError):  # the server needs a socket in the folder for temporary files
-        return _started("spawn", name, log_level)
+        return _started("spawn", name, log_level, niceness)
 
 
-def _started(method: str, name: str, log_level: str) -> ProcessPoolExecutor:
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context(method), _settle_in, (name, log_level))
+def _started(method: str, name: str, log_level: str, niceness: int) -> ProcessPoolExecutor:
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context(method), _settle_in, (name, log_level, niceness))
     pool.submit(int)
     return pool
 
@@ -51,13 +51,13 @@ def ignore_stop_signals() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _settle_in(name: str, log_level: str) -> None:
+def _settle_in(name: str, log_level: str, niceness: int) -> None:
     from daemon.runtime.logs import start_logging
 
     gc.freeze()  # or each collection would copy the server's pages
     gc.enable()
     start_logging(log_level)
-    os.nice(5)  # receipt and the web page come first
+    os.nice(niceness)  # receipt and the web page come first
     ignore_stop_signals()
     with suppress(OSError):
         Path("/proc/self/comm").write_text(name)  # for ps and top

@@ -34,7 +34,8 @@ def load_analyser(allocation: Allocation) -> "PhotoAnalyser":
         analyser = Analyser(allocation.device, allocation.threads)
     except ValueError as error:
         raise Unavailable(f"Wrong setting devices: {error}") from None
-    analyser.warm_up()
+    if not allocation.for_backlog:
+        analyser.warm_up()
     return analyser
 
 

@@ -53,7 +53,8 @@ class NewResult:
 _DUE = (
     select(Run.id, Image.id, Image.sha256, Image.size_bytes, Run.priority, Run.failures, Image.stated_side)
     .join(Run.image)
-    .where(Run.state == State.PENDING, Run.due_at <= bindparam("now"), Run.priority <= bindparam("lowest"))
+    .where(Run.state == State.PENDING, Run.due_at <= bindparam("now"))
+    .where(Run.priority.between(bindparam("highest"), bindparam("lowest")))
     .where(Run.id.not_in(bindparam("in_flight", expanding=True)))
     .order_by(Run.priority, Run.id)
 )
@@ -61,11 +62,14 @@ _NEW = _DUE.where(Run.failures == 0).limit(bindparam("size"))
 _AGAIN = _DUE.where(Run.failures > 0).limit(1)
 
 
-def next_batch(session: Session, size: int, lowest: Priority, in_flight: Collection[int]) -> list[QueuedImage]:
+def next_batch(
+    session: Session, size: int, lowest: Priority, in_flight: Collection[int], highest: Priority = Priority.LIVE
+) -> list[QueuedImage]:
     """The most urgent runs, all of one priority. One that has failed before goes alone, after the new ones."""
-    connection, values = session.connection(), {"now": now(), "lowest": int(lowest), "in_flight": list(in_flight)}
+    connection = session.connection()
+    values = {"now": now(), "highest": int(highest), "lowest": int(lowest), "in_flight": list(in_flight)}
     jobs = [QueuedImage(*row) for row in connection.execute(_NEW, values | {"size": size})]
-    if not jobs or jobs[0].priority > Priority.LIVE:
+    if not jobs or jobs[0].priority > highest:
         values |= {"lowest": jobs[0].priority - 1} if jobs else {}
         jobs = [QueuedImage(*row) for row in connection.execute(_AGAIN, values)] or jobs
     batch = jobs[:1]

@@ -88,7 +88,7 @@ class Daemon:
         self.process.kill()
         self.process.wait()
 
-    def workers(self, kinds=("analysis", "comparison", "reports")):
+    def workers(self, kinds=("analysis", "backlog", "comparison", "reports")):
         found = []
         for child in psutil.Process(self.process.pid).children(recursive=True):
             with suppress(psutil.Error):

@@ -11,7 +11,7 @@ from daemon.jobs import nightly
 from daemon.settings import Settings, load_settings
 from daemon.settings.peers import Peer
 from daemon.workers.base import Allocation
-from daemon.workers.devices import plan_allocations
+from daemon.workers.devices import plan_allocations, plan_backlog
 
 ROOT = Path(__file__).parents[2]
 
@@ -117,7 +117,12 @@ def test_the_night_follows_the_wall_clock_and_its_job_fires_inside_it(load, even
     assert fired in night[:31]
 
 
-def test_one_worker_for_each_gpu_and_no_more_threads_than_cores():
+def test_workers_fit_the_cores_and_the_memory():
+    gigabyte = 2**30
+    assert plan_allocations(("cuda:0",), None, 16, 128 * gigabyte, 78 * gigabyte) == [Allocation("cuda:0", 2)] * 8
+    assert plan_allocations(("cuda:0",), None, 16, 128 * gigabyte, 11 * gigabyte) == [Allocation("cuda:0", 8)] * 2
+    assert [len(plan_backlog([Allocation("cpu", 4)], 4, size * gigabyte)) for size in (4, 5, 64)] == [0, 2, 4]
+    assert not plan_backlog([Allocation("cuda:0", 4)], 4, 64 * gigabyte)
     assert plan_allocations(("cuda:0", "cuda:1"), None, 16) == [Allocation("cuda:0", 8), Allocation("cuda:1", 8)]
     assert plan_allocations(("cpu",), None, 2) == [Allocation("cpu", 2)]
     for cores in range(1, 65):
