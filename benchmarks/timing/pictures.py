@@ -19,7 +19,6 @@ from training.datasets import held_out_part
 SMALL, LARGE, ANGIOGRAM = "DRIVE-sized photo", "12-megapixel JPEG", "angiogram"
 _SETS = {SMALL: "drive", LARGE: "idrid-lesions", ANGIOGRAM: "fa-diagnosis"}
 _MADE = {SMALL: ((565, 584), 540), LARGE: ((4288, 2848), 3400), ANGIOGRAM: ((768, 768), 768)}  # size, field's diameter
-_VISITS_A_PATIENT = 5
 
 
 def pictures(kind: str, data: Path | None) -> list[bytes]:
@@ -61,7 +60,7 @@ def as_visit(jpeg_file: bytes, patient: str, day: int) -> Dataset:
     )
 
 
-def visits(files: list[bytes], count: int, prefix: str) -> list[Dataset]:
+def visits(files: list[bytes], count: int, prefix: str, each: int = 5) -> list[Dataset]:
     """Patients of a few visits each, so that the comparison with earlier visits is timed too."""
-    places = (divmod(number, _VISITS_A_PATIENT) for number in range(count))
+    places = (divmod(number, each) for number in range(count))
     return [as_visit(files[patient % len(files)], f"{prefix}{patient}", 200 * visit) for patient, visit in places]
