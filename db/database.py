@@ -10,6 +10,8 @@ from sqlalchemy import create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.orm import Session, sessionmaker
 
+from db import patience
+
 SQLITE_PRAGMAS = (
     "journal_mode = WAL",  # readers never hold up receipt
     "synchronous = FULL",  # a commit survives a power cut
@@ -38,6 +40,8 @@ class Database:
         )
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
+        else:
+            event.listen(self.engine, "do_connect", patience.connect)
         self._sessions = sessionmaker(self.engine, expire_on_commit=False)
         self.write_wait_seconds: float = WRITE_WAIT_SECONDS  # for the other writers, in all
         self._turn = threading.Lock()  # SQLite's own waiting sleeps and polls

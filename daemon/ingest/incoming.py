@@ -12,12 +12,14 @@ from daemon.runtime.health import Monitor
 from daemon.runtime.logs import describe
 from daemon.runtime.store import DiskFull, Spool, Store
 from db.errors import DatabaseError
+from db.patience import patience
 
 log = logging.getLogger(__name__)
 
 OUT_OF_RESOURCES = 0xA700
 CANNOT_UNDERSTAND = 0xC000
 DISK_CHECK_BYTES = 2**24
+ANSWER_SECONDS = 10  # of the database: longer than its wait for a lock, and shorter than a sender's timeout
 
 
 class IncomingFile:
@@ -77,7 +79,7 @@ class Reception:
 
     def take(self, file: IncomingFile, arrival: Arrival) -> StoreFailure | None:
         try:
-            with self.monitor.seconds.labels("receive").time():
+            with self.monitor.seconds.labels("receive").time(), patience(ANSWER_SECONDS):
                 receipt = self.intake.take_spool(file.spool(), arrival)
         except BadFile as error:
             return self.refuse(arrival, CANNOT_UNDERSTAND, str(error))
