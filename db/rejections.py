@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, delete, insert, select
 from sqlalchemy.orm import Session
 
 from db import decisions, erasures, filing
@@ -14,11 +14,15 @@ _NAMING = select(Rejection.reason, Rejection.actor).where(Rejection.sop_instance
 
 
 def record(session: Session, sop_instance_uids: Iterable[str], reason: str, actor: str) -> None:
-    for uid in dict.fromkeys(sop_instance_uids):
-        if not erasures.erased(session, [uid]):
-            session.merge(Rejection(sop_instance_uid=uid, reason=reason, actor=actor))
-        named = select(Image).where(Image.sop_instance_uid == uid, Image.skip_reason.is_(None))
-        for image in session.scalars(named).all():
+    uids = list(dict.fromkeys(sop_instance_uids))
+    for chunk in (uids[start : start + erasures.CHUNK] for start in range(0, len(uids), erasures.CHUNK)):
+        if kept := set(chunk) - erasures.erased(session, chunk):
+            session.execute(delete(Rejection).where(Rejection.sop_instance_uid.in_(kept)))
+            session.execute(
+                insert(Rejection), [{"sop_instance_uid": uid, "reason": reason, "actor": actor} for uid in kept]
+            )
+        named = select(Image).where(Image.sop_instance_uid.in_(chunk), Image.skip_reason.is_(None))
+        for image in session.scalars(named.order_by(Image.id)).all():
             _withdraw(session, image, reason, actor)
 
 

@@ -25,6 +25,7 @@ _USUAL_HEADER_BYTES = 2**15
 _PIECE_BYTES = 2**10  # deflated; a thousand times as much at most, inflated
 _LONGEST_TAG_BYTES = 12
 _PAST_DESCRIPTION = 0x00281100  # palettes, private data, documents and per-frame groups follow
+_PAST_TITLE = 0x0040A044
 _PIXEL_DATA = 0x7FE00010
 _ITEM_TAGS = (b"\xfe\xff\x00\xe0", b"\xff\xfe\xe0\x00")  # in either byte order
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -105,9 +106,9 @@ def parse_front(source: bytes | Path) -> DicomFile:
     return _parse(front(source), _PAST_DESCRIPTION, limits.MAX_HEADER_BYTES)
 
 
-def parse_document(source: bytes | Path) -> Dataset:
-    """The whole of an object that has no pixels, under the limits of a header."""
-    return _parse(front(source), _PIXEL_DATA, limits.MAX_HEADER_BYTES).header
+def parse_document(source: bytes | Path) -> DicomFile:
+    """Reads a structured document up to its title. `rest` holds as much as `front` does."""
+    return _parse(front(source), _PAST_TITLE, limits.MAX_HEADER_BYTES)
 
 
 def _parse(data: bytes, stop_tag: int, most_bytes: int) -> DicomFile:

@@ -8,7 +8,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, get_frame
 from sqlalchemy import select
 
-from daemon.exceptions import Problem
+from daemon.exceptions import BadFile, Problem
 from daemon.review import filing
 from db import decisions, search
 from db.clock import now
@@ -165,6 +165,21 @@ def test_a_rejection_note_withdraws_what_it_names_whenever_that_arrives(archive,
         archive.decide(filing.restore, early)
         archive.push(note)
         assert archive.histories() == {"7L": ["2020 baseline", "2021 stable"]}
+
+
+@pytest.mark.parametrize(
+    "syntax", [uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian]
+)
+def test_a_long_rejection_note_is_heeded_or_refused(archive, monkeypatch, syntax):
+    archive.push(named := photo(**ANN))
+    note = rejection_note(*(photo(**ANN) for _ in range(60)), named)
+    note.file_meta.TransferSyntaxUID = syntax
+    monkeypatch.setattr("daemon.dicom.limits.MAX_HEADER_PARTS", 150)
+    with monkeypatch.context() as patch, pytest.raises(BadFile, match="send several"):
+        patch.setattr("daemon.dicom.rejection.MAX_HEADER_BYTES", 8000)
+        archive.push(note)
+    archive.push(note)
+    assert archive.image(named).withdrawn
 
 
 def test_a_date_after_arrival_is_no_date(archive):
