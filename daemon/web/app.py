@@ -16,6 +16,7 @@ from daemon.verdicts.pairs import Compare
 from daemon.web import agreement, api, operations, pages, photos, review_api, review_forms, study_pdf, visit
 from daemon.web.authentication import Authentication
 from daemon.web.backend import Backend
+from daemon.web.body_limit import BodyLimit
 from daemon.web.fhir import routes as fhir
 from daemon.web.health import health_router, metrics_router
 from daemon.web.rendering import compile_templates, failure, is_for_a_program, no_database
@@ -33,6 +34,7 @@ def create_app(settings: Settings, database: Database, monitor: Monitor, fingerp
     app.router.redirect_slashes = False  # behind a proxy it would redirect to plain HTTP
     app.state.backend = Backend(settings, database, monitor, fingerprint, compare)
     app.state.counts = operations.CountCache(app.state.backend)
+    app.add_middleware(BodyLimit)
     app.middleware("http")(Authentication(settings, database))
     for routes in (pages, visit, photos, study_pdf, review_forms, agreement, operations, api, review_api, fhir):
         app.include_router(routes.router, dependencies=[needs(Role.VIEWER)])

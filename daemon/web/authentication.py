@@ -12,6 +12,7 @@ from starlette.middleware.base import RequestResponseEndpoint
 from daemon.settings import Settings
 from daemon.settings.peers import is_loopback, parse_address
 from daemon.web.access import Access, Caller, has_users
+from daemon.web.body_limit import LARGEST_BYTES, TOO_LONG
 from daemon.web.rendering import HEADERS, failure, is_for_a_program, no_database, page
 from db.database import Database
 from db.errors import DatabaseError
@@ -20,8 +21,6 @@ from db.roles import Role
 log = logging.getLogger(__name__)
 
 OPEN_PATH = "/healthz"
-LARGEST_FORM_BYTES = 32_768
-TOO_LONG = f"A request may have {LARGEST_FORM_BYTES:,} bytes."
 
 
 class Authentication:
@@ -47,15 +46,12 @@ class Authentication:
             return failure(request, 403, "This site is served through its proxy only.")
         if request.method not in ("GET", "HEAD", "OPTIONS") and _is_from_another_site(request):
             return failure(request, 403, "That form was sent by another site.")
-        is_upload = request.scope["path"].startswith("/dicom-web")
-        if not is_upload and int(request.headers.get("content-length", 0)) > LARGEST_FORM_BYTES:
-            return failure(request, 413, TOO_LONG)
         if (request.method, request.scope["path"]) == ("POST", "/logout"):
             return self._sign_out(request)
         if (request.method, request.scope["path"]) == ("POST", "/login"):
             body = b""
             async for chunk in request.stream():
-                if len(body := body + chunk) > LARGEST_FORM_BYTES:
+                if len(body := body + chunk) > LARGEST_BYTES:
                     return failure(request, 413, TOO_LONG)
             return await run_in_threadpool(self._sign_in, request, dict(parse_qsl(body.decode("latin-1"))))
         return await run_in_threadpool(self._admit, request)

@@ -152,5 +152,11 @@ def test_bad_requests_change_nothing_and_say_why(users, database):
         assert answer.status_code == 422 and answer.json()["detail"], body
     assert "Grade: input should be" in words(ann.post(f"{path}/grade", data={"version": 0, "grade": "x"}))
     assert ann.post(f"/api{path}/withdraw", json={"version": 0, "note": "x" * 40_000}).status_code == 413
+    chunks = iter([b'{"version": 0', b" " * 40_000, b"}"])  # with no Content-Length
+    assert (
+        ann.post(f"/api{path}/withdraw", content=chunks, headers={"Content-Type": "application/json"}).status_code
+        == 413
+    )
+    assert ann.post(f"{path}/withdraw", data={"version": 0, "note": "x" * 40_000}).status_code == 413
     forged = ann.post(f"{path}/withdraw", data={"version": 0}, headers={"Sec-Fetch-Site": "cross-site"})
     assert forged.status_code == 403 and not ann.get(f"/api{path}").json()["decisions"]
