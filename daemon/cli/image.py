@@ -215,6 +215,7 @@ def _change(
     from daemon.runtime.database import open_database
     from daemon.runtime.folder import require_own_folder
     from daemon.settings import load_settings
+    from db.queues import priors
 
     settings = load_settings(place[0], data_dir=place[1], database_url=place[2])
     database = open_database(settings)
@@ -233,6 +234,8 @@ def _change(
         found = find_image(session, sop_uid, number)
         former, side = found.patient_id, found.stated_side
         act(session, found)
+        if settings.query_source:
+            priors.want_if_refiled(session, found, former)
         outcome = describe_image(found)
     see_through(settings, database, [former, found.patient_id], found.id if found.stated_side != side else None)
     print(f"{done}: {outcome}.")

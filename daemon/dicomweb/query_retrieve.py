@@ -23,6 +23,7 @@ from daemon.ingest.intake import Intake
 from daemon.ingest.source import MOST_ANSWERS, Find, Instances, Refused, TooManyAnswers
 from daemon.settings import Settings
 from daemon.settings.web_peers import WebPeer
+from db.queues import priors
 
 PAGE = 100
 AS_STORED = 'multipart/related; type="application/dicom"; transfer-syntax=*'
@@ -57,10 +58,25 @@ class WebSource:
         """Some services, Orthanc 1.10 among them, decode no escapes in a query, and so find no ID such as 12/345."""
         found, identifier = self._all_pages(client, level, keys), keys.get("PatientID", "")
         pattern = re.sub(r"[^A-Za-z0-9._~-]+", "*", identifier)
-        if pattern not in (identifier, "*") and not any(text(each, "PatientID") == identifier for each in found):
+
+        def is_exact(answers: list[Dataset]) -> bool:
+            return any(text(each, "PatientID") == identifier for each in answers)
+
+        if pattern == identifier or is_exact(found):
+            return found
+        if pattern != "*":
             with suppress(Refused):  # wildcards are optional
-                return self._all_pages(client, level, keys | {"PatientID": pattern})
+                found = self._all_pages(client, level, keys | {"PatientID": pattern})
+        is_findable = is_exact(found) or (identifier.isascii() and pattern != "*")
+        if not is_findable and not self._decodes_escapes(client):
+            raise Refused(priors.UNSEARCHABLE)
         return found
+
+    def _decodes_escapes(self, client: DICOMwebClient) -> bool:
+        """`?*` matches any ID, and goes out as `%3F*`."""
+        with suppress(RequestFailed), explained(self.peer):
+            return bool(client.search_for_studies(limit=1, search_filters={"PatientID": "?*"}))
+        return False
 
     def _all_pages(self, client: DICOMwebClient, level: str, keys: dict[str, Any]) -> list[Dataset]:
         """A service may give fewer than a page and still have more, so only a page with nothing new is the end."""

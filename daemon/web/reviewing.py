@@ -16,6 +16,7 @@ from daemon.web.corrections import Correction, Trace
 from db import audit
 from db.history import pictures
 from db.models import Decision, Image
+from db.queues import priors
 from pipeline.arrays import Points
 from pipeline.terms import Vein
 
@@ -34,8 +35,10 @@ def correct(backend: Backend, request: Request, image_id: int, correction: Corre
         shown = picture_or_404(session, image_id)
         if correction.version != pictures.version(session, shown):
             raise Conflict(_who_came_first(pictures.last_decision(session, shown)))
-        patients.add(shown.image.patient_id)
+        patients.add(former := shown.image.patient_id)
         correction.apply(session, shown.image, request.state.actor)
+        if backend.settings.query_source:
+            priors.want_if_refiled(session, shown.image, former)
         patients.add(shown.image.patient_id)
 
 

@@ -22,6 +22,7 @@ STILL_ARRIVING = timedelta(minutes=1)
 
 NO_SOURCE = "There is no query_source in the settings any more"
 WILDCARD = "The patient ID holds *, ? or \\, which would match other patients"
+UNSEARCHABLE = "This DICOMweb service cannot find a patient ID with such characters: use DIMSE"
 
 _HAS_STUDY = (
     select(Image.id)
@@ -38,9 +39,19 @@ def has_wildcard(value: str) -> bool:
 
 def want(session: Session, patient_id: int, study_id: int | None) -> None:
     """Call before the image is added. The first live image of each study asks, and renews a fetch that is open."""
+    if not session.connection().scalar(_HAS_STUDY, {"patient": patient_id, "study": study_id}):
+        _ask(session, patient_id)
+
+
+def want_if_refiled(session: Session, image: Image, former_patient_id: int | None) -> None:
+    """After a person's correction: a live photo brings the earlier images of the patient whose it turns out to be."""
+    is_live = image.wants_report or image.origin == Origin.PUSHED
+    if image.patient_id and image.patient_id != former_patient_id and is_live:
+        _ask(session, image.patient_id)
+
+
+def _ask(session: Session, patient_id: int) -> None:
     connection = session.connection()
-    if connection.scalar(_HAS_STUDY, {"patient": patient_id, "study": study_id}):
-        return
     fresh: dict[str, Any] = {"state": State.PENDING, "failures": 0, "queued_at": now(), "due_at": now()}
     if not can_be_asked_for(session, patient_id):  # known now, so that an outage of the PACS cannot hide it
         fresh |= {"state": State.SET_ASIDE, "error": WILDCARD}
@@ -136,7 +147,8 @@ def finish(session: Session, fetch: Fetch) -> None:
 
 
 def refused(session: Session, fetch: Fetch, error: str) -> None:
-    tasks.fail(session, Fetch, [fetch.id], error, LONGEST_WAIT_REFUSED, 1 if error == WILDCARD else MOST_TRIES)
+    tries = 1 if error in (WILDCARD, UNSEARCHABLE) else MOST_TRIES
+    tasks.fail(session, Fetch, [fetch.id], error, LONGEST_WAIT_REFUSED, tries)
 
 
 def unreachable(session: Session, error: str, failed_calls: int) -> None:

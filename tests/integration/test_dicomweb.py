@@ -19,6 +19,7 @@ from daemon.ingest.source import Refused
 from daemon.runtime.store import Store
 from daemon.settings import load_settings
 from db.models import AuditEntry, Delivery, Fetch, Image
+from db.queues.priors import UNSEARCHABLE
 from tests.support.archive import Fetching, uids
 from tests.support.certificates import Authority
 from tests.support.daemon import Daemon
@@ -81,6 +82,11 @@ def test_answers_are_paged_and_files_come_as_they_are_stored(tmp_path, monkeypat
         files = ours.rows(select(Image.sha256).where(Image.origin == "fetched"))
         assert {Store(ours.settings).image_path(each).read_bytes() for (each,) in files} == set(map(encode, held))
         assert ours.rows(select(Fetch.retrieved)) == [(8,)]
+
+        ours.push(photo(PatientID="7/8"))  # who has no studies there
+        ours.push(photo(PatientID="山田"))
+        ours.wait()
+        assert ours.errors() == [UNSEARCHABLE]
 
 
 @contextmanager
