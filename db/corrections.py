@@ -17,7 +17,7 @@ from db.terms import Action
 class Holdings:
     images: int
     aliases: list[str]  # the IDs that were merged into this patient
-    in_doubt: int  # further images that bear one of the IDs
+    in_doubt: int  # further pictures that bear one of the IDs
 
 
 def records(session: Session, patient: Patient) -> list[Patient]:
@@ -32,7 +32,7 @@ def holdings(session: Session, patient: Patient) -> Holdings:
     return Holdings(
         session.scalar(count.where(Image.patient_id == patient.id)) or 0,
         sorted(each.identifier for each in merged),
-        session.scalar(count.where(*doubted)) or 0,
+        session.scalar(count.where(*doubted, Image.skip_reason.is_(None))) or 0,
     )
 
 

@@ -103,19 +103,23 @@ def erase(
     from daemon.runtime.folder import require_own_folder
     from daemon.runtime.store import Store
     from daemon.settings import load_settings
+    from db.corrections import holdings
 
     settings = load_settings(config, data_dir=data_dir, database_url=database_url)
     database = open_database(settings)
     require_own_folder(settings, database)
     with database.read() as session:
         found = find_patient(session, patient_id, issuer)
+        if waiting := holdings(session, found).in_doubt:
+            raise Problem(
+                f"{images(waiting)} under this ID may be someone else's. "
+                "Settle or erase each first: `fundusd image list` shows them"
+            )
         question = f"Erase {describe_patient(session, found)}?"
     confirm(question, yes, is_final=True)
     erased = erase_patient(database, Store(settings), found.id, getpass.getuser())
     print(f"Erased: {images(erased.images)}, with their results and reports. Copies in the PACS and in backups remain.")
     if erased.relabelled:
         print(f"This ID and name were taken out of {images(erased.relabelled)} of other patients.")
-    if not erased.is_repacked:
-        print("In a database of this size, only SQLite's VACUUM is sure to remove stray copies of the deleted rows.")
     if not erased.is_complete:
         raise Problem(UNFINISHED)

@@ -30,7 +30,6 @@ class Erased:
     images: int
     is_complete: bool  # otherwise an open reader keeps old pages in SQLite's log, for now
     relabelled: int = 0  # other patients' images whose files bore the name
-    is_repacked: bool = True  # see `db.repacking`
 
 
 def erase_patient(database: Database, store: Store, patient_id: int, actor: str) -> Erased:
@@ -61,8 +60,8 @@ def erase_image(database: Database, store: Store, image_id: int, actor: str) -> 
 
 
 def _overwrite(database: Database, images: int, relabelled: int = 0) -> Erased:
-    is_repacked = repacking.repack(database)
-    return Erased(images, wal.forget_deleted(database, READER_PATIENCE_SECONDS), relabelled, is_repacked)
+    repacking.repack(database)
+    return Erased(images, wal.forget_deleted(database, READER_PATIENCE_SECONDS), relabelled)
 
 
 def _found(session: Session, table: type[Row], row_id: int) -> Row:

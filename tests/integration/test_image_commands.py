@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from daemon.cli import app
 from daemon.verdicts.refresh import refresh_outdated
-from tests.support.filing import ANN, BOB, Archive, rejection_note
+from tests.support.filing import ANN, BOB, BOB_AS_7, Archive, rejection_note
 from tests.support.standin import compare, photo
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -67,3 +67,19 @@ def test_an_import_heeds_rejection_notes_and_mends_damaged_files(archive, tmp_pa
     archive.store.image_path(archive.image(kept).sha256).write_bytes(b"damaged")
     run(archive, "import", folder, "--no-wait")
     assert archive.histories() == {"P1L": ["2020 baseline"]}
+
+
+@pytest.mark.parametrize(("source", "asked"), [("PACS@127.0.0.1:1", [("88",)]), (None, [])])
+def test_a_moved_photo_asks_for_its_new_patients_earlier_images(archive, monkeypatch, source, asked):
+    archive.push(dataset := photo(**ANN))
+    if source:
+        monkeypatch.setenv("FUNDUSD_QUERY_SOURCE", source)
+    run(archive, "image", "move", dataset.SOPInstanceUID, "--patient", "88", "--yes")
+    assert archive.rows("SELECT p.identifier FROM fetches f JOIN patients p ON p.id = f.patient_id") == asked
+
+
+def test_an_erasure_waits_until_a_photo_in_doubt_is_settled(archive):
+    archive.push(photo(**ANN), doubted := photo(**BOB_AS_7))
+    assert "1 image under this ID may be someone else's" in run(archive, "patient", "erase", "7", "--yes")
+    run(archive, "image", "settle", doubted.SOPInstanceUID, "--patient", "8", "--yes")
+    assert "Erased: 1 image," in run(archive, "patient", "erase", "7", "--yes")
