@@ -60,8 +60,9 @@ def _panel(analysis: Analysis, photo: ReportedPhoto | None, news: Iterable[str])
     for sentence in filter(None, [*news, wording.exclusion(photo) if photo else None]):
         panel.text(sentence, 16, ALERT, bold=True)
     if result.attention:
-        panel.banner(wording.attention(result), _BANNERS[result.attention])
-        panel.text(result.attention_reason or "")
+        prompt, reason = wording.photo_prompt(result)
+        panel.banner(prompt, _BANNERS[result.attention])
+        panel.text(reason)
     _arcade(panel, result, photo)
     if result.retinopathy:
         _retinopathy(panel, result.retinopathy)

@@ -241,7 +241,7 @@ def _chart(eye: EyeReport) -> dict[str, Any] | None:
 def _thumbnail(photo: ReportedPhoto, stands_alone: bool) -> dict[str, Any]:
     """Beside a verdict it shows no angle of its own, so that an eye has one."""
     result = photo.analysis.result
-    state = "Misfiled" if photo.misfiled else wording.attention(result)
+    state = "Misfiled" if photo.misfiled else wording.photo_prompt(result)[0]
     angle = f", {measures.ANGLE.format(result.openness.angle_deg)}" if result.openness and stands_alone else ""
     return {
         "picture": _picture(photo, _LARGE if stands_alone else _SMALL) if photo.is_drawn else None,

@@ -11,7 +11,8 @@ from daemon.trends.trend import TrendVisit
 from daemon.trends.words import signed
 from db.terms import Change
 from pipeline.results import Lesions, Result
-from pipeline.terms import Attention, Eye, Region
+from pipeline.retinopathy.attention import NO_MACULA
+from pipeline.terms import Attention, Eye, Region, View
 
 CHANGES = {
     Change.BASELINE: "Baseline",
@@ -49,6 +50,13 @@ class Prompt(Protocol):
 
 def attention(prompt: Prompt) -> str:
     return measures.ATTENTION_NAMES[Attention(prompt.attention)] if prompt.attention else "Not graded"
+
+
+def photo_prompt(result: Result) -> tuple[str, str]:
+    """And its reason. A view of the disc is no bad shot for lacking the macula: another view may show that."""
+    if (result.attention, result.attention_reason, result.view) == (Attention.RETAKE, NO_MACULA, View.DISC):
+        return "Macula not shown", "A view of the disc. The eye also needs one that shows the macula."
+    return attention(result), result.attention_reason or ""
 
 
 def headline(visit: TrendVisit) -> str:

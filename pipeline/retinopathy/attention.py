@@ -8,6 +8,7 @@ from pipeline.terms import Attention, Kind, Region
 SUSPECTED_FROM = 0.5
 GRADE_SCORES = (0.4, 0.55, 0.75, 0.9)
 """The scores at which a colour photo's grades 1 to 4 begin."""
+NO_MACULA = "The macula is not in the picture, or cannot be placed."
 _DOUBTFUL_FROM = 0.25
 _WIDE_NONPERFUSION = 0.05  # of the field: about three disc areas
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from pipeline.arcade import gradability
+from pipeline.retinopathy.attention import NO_MACULA
 from pipeline.scene import Scene
 from pipeline.terms import Kind
 from pipeline.vessels import frame
@@ -26,7 +27,6 @@ _LEAST_MACULAR_VESSELS = 0.012
 _LEAST_VESSELS = 0.04
 _LEAST_CONTRAST = 0.07
 _GOOD_VESSELS, _GOOD_CONTRAST = 0.12, 0.16
-_NO_MACULA = "The macula is not in the picture, or cannot be placed."
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Macula:
 def read_macula(scene: Scene, kind: Kind, maps: VesselMaps | None) -> Macula:
     """`maps` are a colour photo's."""
     if maps is None:
-        return Macula(_NO_MACULA if kind is Kind.FA and not gradability.fovea_found(scene) else None)
+        return Macula(NO_MACULA if kind is Kind.FA and not gradability.fovea_found(scene) else None)
     readability = Readability.of(maps)
     if maps.inside.any() and np.median(maps.green[maps.inside]) < _LEAST_GREEN:
         return Macula("The photo is too dark to rule out disease.", quality=readability.quality, underexposed=True)
@@ -84,7 +84,7 @@ def _check(scene: Scene, readability: Readability) -> str | None:
     if gradability.disc_found(scene) and scene.landmarks.distance < _LEAST_DISTANCE_PX:
         return "The retina covers too few pixels to show small lesions. Send the photo at the camera's own size."
     if gradability.check_landmarks(scene) or readability.cover < _LEAST_COVER:
-        return _NO_MACULA
+        return NO_MACULA
     if readability.light < _LEAST_LIGHT:
         return "A shadow lies over the macula."
     if readability.macular_vessels < _LEAST_MACULAR_VESSELS:

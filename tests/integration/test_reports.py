@@ -27,7 +27,8 @@ from daemon.reports.overlay import render_overlay
 from daemon.reports.panel import font_folder
 from daemon.reports.reading import content, summary, values, verdicts
 from pipeline.results import Openness, Result, Retinopathy, SingleVein, Vessels
-from pipeline.terms import Attention, Eye, Kind, Region, Status, Vein
+from pipeline.retinopathy.attention import NO_MACULA
+from pipeline.terms import Attention, Eye, Kind, Region, Status, Vein, View
 from tests.support.photos import code_item, photo_file, retina
 from tests.support.programs import require
 from tests.support.reports import Clinic, assert_valid, coded, pdf_text
@@ -311,3 +312,10 @@ def test_the_overlay_draws_the_veins_where_they_were_traced():
     for vein in (RESULT.arcade.superior, RESULT.arcade.inferior):
         x, y = np.rint((vein[-20] + 0.5) * 1024 / SIZE[0] - 0.5).astype(int)
         assert tuple(overlay[y, x]) == ImageColor.getrgb(measures.VEIN_COLOUR)
+
+
+@pytest.mark.parametrize(("view", "prompt"), [(View.DISC, "Macula not shown"), (View.MACULA, "Retake")])
+def test_a_view_of_the_disc_is_not_called_a_bad_shot(build, view, prompt):
+    result = replace(RESULT, attention=Attention.RETAKE, attention_reason=NO_MACULA, view=view)
+    page = pdf_text(build(replace(MEASURED, result=result), only=["sr", "pdf"]).pdf)
+    assert f"left eye {prompt}" in page and "Left eye: retake" in page  # it is the eye's only photo
