@@ -51,4 +51,4 @@ def export(
     counts = cohort.export(database, file, per, pseudonyms, getpass.getuser())
     print(f"{counts['rows']:,} rows are in {file}, and their dictionary in {cohort.dictionary_path(file)}.")
     for mark in filter(counts.get, cohort.MARKS):
-        print(f"{counts[mark]:,} of them are marked {mark}: leave those out of an analysis.")
+        print(f"{counts[mark]:,} of them are marked {mark}, and so name no patient.")

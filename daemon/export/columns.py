@@ -108,6 +108,7 @@ def _lesions(per: Per, *keys: str) -> Iterator[ExportColumn]:
 
 
 _DISGUISED_NAMES = {"study_uid": "study", "sop_instance_uid": "image"}
+_PERSONAL = ("patient_id", "issuer", "age_years", "sex")  # a misfiled photo may be a stranger's
 _WHO = [
     _text("patient_id", "The patient's ID. Read it as text: it may begin with zeros.", Disguise.HASH),
     _text("issuer", "Who issued that ID. The same ID from two issuers is two people."),
@@ -146,10 +147,13 @@ def _of_images() -> list[ExportColumn]:
         for axis in "xy"
     ]
     return [
-        *_WHO,
+        *(
+            replace(each, source=f"CASE WHEN NOT m.misfiled THEN m.{each.name} END") if each.name in _PERSONAL else each
+            for each in _WHO
+        ),
         _text("sop_instance_uid", "The image.", Disguise.HASH),
-        _flag("misfiled", "It shows another eye than the one that it is filed under. Exclude such rows."),
-        _flag("identity_in_doubt", "Its ID is another person's, so it has no patient here. Exclude such rows."),
+        _flag("misfiled", "It shows another eye than the one that it is filed under, so it has no patient here."),
+        _flag("identity_in_doubt", "Its ID is another person's, so it has no patient here."),
         _word("status", "measured, ungradable (no angle), unsupported or failed."),
         _text("reason", "Why it was not measured."),
         *_PICTURE,

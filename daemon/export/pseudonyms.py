@@ -45,7 +45,8 @@ class Pseudonyms:
     def disguise(self, column: ExportColumn, values: Sequence[Any], people: Sequence[str | None]) -> Sequence[Any]:
         """`people` names each row's patient, with the issuer."""
         if column.disguise is Disguise.HASH:
-            named = people if column.name == "patient_id" else values
+            is_patient = column.name == "patient_id"
+            named = [each and person for each, person in zip(values, people, strict=True)] if is_patient else values
             # With a letter first, so that no spreadsheet reads it as a number.
             return [each and column.name[0].upper() + self._digest(column.name, each) for each in named]
         if column.disguise is Disguise.SHIFT:

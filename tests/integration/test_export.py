@@ -70,8 +70,8 @@ def test_a_row_for_each_image_with_what_to_adjust_for_and_to_exclude_by(export):
     assert picked(rows, "patient_id issuer visit_date age_years sex angle_deg misfiled review reviewer_grade") == [
         "00123 - 2020-03-01 60 M 130 false - -",
         "00123 - 2021-03-01 60.999 M 128 false - -",
-        "00123 - 2021-03-01 60.999 M 99 true - -",
-        "00123 - 2022-03-01 61.999 M 98 true - -",
+        "- - 2021-03-01 - - 99 true - -",
+        "- - 2022-03-01 - - 98 true - -",
         "00123 North 2020-03-01 - - 120 false confirm 3",
         "- - 2020-03-01 - - - false - -",
     ]
@@ -114,7 +114,9 @@ def test_pseudonyms_keep_people_apart_and_intervals_whole_and_give_nothing_away(
     days = [date.fromisoformat(row["visit_date"]) for row in (first, second, other)]
     assert (days[1] - days[0]).days == 365 and days[2] != days[0] < date(2020, 3, 1)
     assert (first["age_years"], nobody["patient_id"], nobody["visit_date"]) == ("60", "", "")
-    assert set(picked(visits, "patient_id study visit_date")) < set(picked(rows, "patient_id study visit_date"))
+    assert by_angle["99"]["patient_id"] == ""  # a stranger's
+    measured = [visit for visit in visits if visit["angle_deg"]]
+    assert set(picked(measured, "patient_id study visit_date")) < set(picked(rows, "patient_id study visit_date"))
     assert {row["baseline_on"] for row in visits} <= {"", first["visit_date"], other["visit_date"]}
     assert export(key=KEY) == rows
     assert first["patient_id"] not in {row["patient_id"] for row in export(key=b"x" * 32)}
