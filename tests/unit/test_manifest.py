@@ -3,6 +3,7 @@
 import re
 from datetime import date, datetime
 from io import BytesIO
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -102,6 +103,23 @@ def test_a_workbook_keeps_the_zeros_that_it_shows(check):
 def test_a_table_that_cannot_be_read_gets_the_cause(check, content, words):
     with pytest.raises(Problem, match=re.escape(words)):
         check(content)
+
+
+def test_numeric_ids_are_refused_where_their_zeros_cannot_be_read(check):
+    def row(*texts, more=""):
+        cells = (
+            f'<table:table-cell office:value-type="string"><text:p>{each}</text:p></table:table-cell>' for each in texts
+        )
+        return f"<table:table-row>{''.join(cells)}{more}</table:table-row>"
+
+    number = '<table:table-cell office:value-type="float" office:value="7"><text:p>007</text:p></table:table-cell>'
+    rows = row("file", "date", "eye", "id") + row("photos/a.jpg", "2021-03-04", "R", more=number)
+    with ZipFile(file := BytesIO(), "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="a">{rows}</table:table>')
+    with pytest.raises(Problem, match="Save it as xlsx"):
+        check(file.getvalue())
 
 
 def test_a_merged_cell_holds_for_each_of_its_rows(check):

@@ -101,7 +101,12 @@ def _read_workbook(data: bytes, named: Mapping[Column, str], sheet: str | None) 
     name = max(names, key=lambda each: headers[each].score)
     grid, header = grids[name], headers[name]
     for place in header.places.get(Column.PATIENT_ID, ()):
-        if b"xl/workbook.xml" in data and any(isinstance(row[place], float) for row in grid[header.row :]):
+        if any(isinstance(row[place], float | int) for row in grid[header.row :]):
+            if b"xl/workbook.xml" not in data:
+                raise Problem(
+                    "The patient IDs are stored as numbers, whose leading zeros cannot be read from this kind of "
+                    'workbook. Save it as xlsx, or as "CSV UTF-8".'
+                )
             _pad_as_shown(grid, data, name, place)
     return _rows(grid, header, can_slip=False)
 
