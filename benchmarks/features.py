@@ -54,7 +54,7 @@ def serving(folder: Path, role: str = "reviewer", **settings: object) -> Iterato
         httpx.Client(base_url=daemon.url, timeout=600, trust_env=False) as client,
     ):
         client.headers.update(add_user(daemon.database, "benchmark", role))
-        daemon.wait_ready()
+        daemon.wait_for(lambda: daemon.failing() <= {"files"})  # `fill` writes none
         yield daemon, client
 
 

@@ -142,7 +142,7 @@ def measure(folder: Path, database_url: str | None, results: int) -> None:
         httpx.Client(base_url=daemon.url, timeout=60, trust_env=False) as client,
     ):
         client.headers.update(add_user(daemon.database, "benchmark", "reviewer"))
-        daemon.wait_ready()
+        daemon.wait_for(lambda: daemon.failing() <= {"files"})  # `fill` writes none
         daemon.wait_idle()
         trends(daemon, patients)
         pages(client, patients)
