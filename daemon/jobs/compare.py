@@ -36,8 +36,6 @@ class ComparisonDispatcher(Dispatcher[None, ComparedEye]):
 
     def claim(self, session: Session, worker: Worker, in_flight: Collection[int]) -> Batch[None] | None:
         ids, is_awaited = eyes.due(session, EYES_AT_ONCE, in_flight)
-        if not (ids or in_flight):  # a result that belongs to no eye is reported at once
-            self.wake_next()
         sound = [each for each in ids if each not in self._suspects]
         return Batch(dict.fromkeys(sound or ids[:1]), is_awaited) if ids else None
 

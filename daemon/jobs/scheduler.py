@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, tzinfo
 from weakref import WeakSet
 
@@ -26,15 +26,15 @@ LONGEST_PAUSE_SECONDS = 15
 class Stage(ABC):
     """One step of an image's way. Its work waits in the database, so a wake-up only saves waiting for the timer."""
 
-    following: "Stage | None" = None
+    following: Sequence["Stage"] = ()
 
     @abstractmethod
     def wake(self) -> None:
         """There may be work for it."""
 
     def wake_next(self) -> None:
-        if self.following:
-            self.following.wake()
+        for stage in self.following:
+            stage.wake()
 
 
 class Job:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from daemon.context import Context
@@ -14,7 +13,7 @@ from daemon.jobs.backlog import BacklogWorkers
 from daemon.jobs.compare import ComparisonDispatcher
 from daemon.jobs.deliver import Deliveries
 from daemon.jobs.report import ReportDispatcher
-from daemon.jobs.scheduler import Scheduler, Stage, troubles
+from daemon.jobs.scheduler import Scheduler, troubles
 from daemon.runtime.cores import usable_cores, usable_memory
 from daemon.runtime.health import Monitor
 from daemon.runtime.heap import keep_freed_memory
@@ -56,10 +55,9 @@ class Stages:
         self._backlog = AnalysisDispatcher(context, is_night)
         self._reports = ReportDispatcher(context)
         self._comparisons = comparisons = ComparisonDispatcher(context)
-        order: list[Stage] = [self.analysis, comparisons, self._reports, Deliveries(context)]
-        for stage, following in pairwise(order):
-            stage.following = following
-        self._backlog.following = comparisons
+        self.analysis.following = self._backlog.following = [comparisons, self._reports]
+        comparisons.following = [self._reports]
+        self._reports.following = [Deliveries(context)]
         jobs, checks = scheduler.jobs(), context.monitor.checks
         checks["workers"] = self.analysis.trouble
         checks["stages"] = lambda: next(iter(troubles(jobs)), None) or comparisons.failure() or comparisons.trouble()

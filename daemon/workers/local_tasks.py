@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import lru_cache
-from time import perf_counter
+from time import perf_counter, sleep
 
 from sqlalchemy import URL
 
@@ -22,12 +22,15 @@ from daemon.verdicts.verdict import EyeVerdict, work_out
 from daemon.workers.tasks import Toolkit
 from db.database import Database
 from db.errors import is_outage
+from db.history import eyes
 from db.queues import reports
 
 log = logging.getLogger(__name__)
 
 TURN_SECONDS = 2
 """After this a worker hands back the rest of its batch, since live work may be waiting."""
+VERDICT_SECONDS = 1
+"""A verdict that takes longer corrects the overlay afterwards."""
 
 
 @lru_cache(maxsize=1)
@@ -105,7 +108,8 @@ def write_reports(settings: Settings, report_ids: Sequence[int]) -> list[Draft]:
 
 def _draft(settings: Settings, report_id: int) -> Draft | None:
     began, kinds = perf_counter(), [ReportKind(kind) for kind in settings.outputs]
-    with _database(database_url(settings)).read() as session:
+    database = _database(database_url(settings))
+    with database.read() as session:
         report = reports.if_ready(session, report_id, timedelta(seconds=settings.study_quiet_seconds))
         if report is None:  # a verdict may have gone out of date meanwhile
             return None
@@ -113,8 +117,24 @@ def _draft(settings: Settings, report_id: int) -> Draft | None:
         parts = read_parts(session, Store(settings), report.study_id, photo)
         due = [order for part in parts for order in orders(part, kinds, report.queued_at, first_pictures=bool(photo))]
         stem = f"{hashlib.sha256(report.study.uid.encode()).hexdigest()}-{report.id}"
+        unjudged = (
+            report.result_id if report.result_id and eyes.is_misfiled(session, report.result_id) is None else None
+        )
     objects = [each for order in due for each in _write(order, settings)]
+    if objects and unjudged and _proves_misfiled(database, unjudged):
+        return None  # to be drawn again, with the warning
     return Draft(report.id, report.revision, stem, objects, perf_counter() - began)
+
+
+def _proves_misfiled(database: Database, result_id: int) -> bool:
+    """A photo's pictures are drawn while it is compared, and are held back until that is done."""
+    deadline = perf_counter() + VERDICT_SECONDS
+    while True:
+        with database.read() as session:
+            misfiled = eyes.is_misfiled(session, result_id)
+        if misfiled is not None or perf_counter() > deadline:
+            return bool(misfiled)
+        sleep(0.004)
 
 
 def _write(order: Order, settings: Settings) -> Iterator[WrittenObject]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import bindparam, func, insert, or_, select, update
+from sqlalchemy import bindparam, exists, func, insert, or_, select, update
 from sqlalchemy.orm import Session
 
 from db import worklist
@@ -17,6 +17,7 @@ from db.models import (
     Report,
     StoredResult,
     Visit,
+    VisitPhoto,
 )
 from db.queues import reports
 from db.results import current_result
@@ -35,7 +36,19 @@ _OUTDATED = (
     .where(EyeHistory.outdated, EyeHistory.id.not_in(bindparam("but", expanding=True)))
     .limit(bindparam("most"))
 )
-_DUE = _OUTDATED.where(or_(EyeHistory.refresh_at.is_(None), EyeHistory.refresh_at <= bindparam("now")))
+_IS_DUE = or_(EyeHistory.refresh_at.is_(None), EyeHistory.refresh_at <= bindparam("now"))
+_DUE = _OUTDATED.where(_IS_DUE)
+_ROLE = VisitPhoto.result_id == StoredResult.id
+_JUDGING = (
+    select(
+        ~exists().where(_ROLE)
+        & exists().where(EyeHistory.patient_id == Image.patient_id, EyeHistory.outdated, _IS_DUE),
+        exists().where(_ROLE, VisitPhoto.misfiled.is_not(None)),
+    )
+    .select_from(StoredResult)
+    .join(StoredResult.image)
+    .where(StoredResult.id == bindparam("result"))
+)
 _AWAITED = _DUE.where(
     EyeHistory.patient_id.in_(
         select(Image.patient_id)
@@ -134,6 +147,12 @@ def outdated(session: Session, most: int, patient_id: int | None = None) -> Sequ
     """Due or not."""
     query = _OUTDATED if patient_id is None else _OUTDATED.where(EyeHistory.patient_id == patient_id)
     return session.scalars(query, {"most": most, "but": []}).all()
+
+
+def is_misfiled(session: Session, result_id: int) -> bool | None:
+    """None while the first verdict on this result is being worked out."""
+    is_awaited, misfiled = session.execute(_JUDGING, {"result": result_id, "now": now()}).first() or (False, False)
+    return None if is_awaited else bool(misfiled)
 
 
 def postpone(session: Session, eye_id: int, wait: timedelta) -> None:
