@@ -6,6 +6,7 @@ their files behind, can lose the answer to a call, and spends a third of a core 
 
 import logging
 import queue
+import struct
 import threading
 import time
 from collections import deque
@@ -23,7 +24,7 @@ from pynetdicom.pdu_primitives import P_DATA
 from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.transport import T_CONNECT, AssociationSocket, RequestHandler
 
-from daemon.dicom.part10 import write_meta
+from daemon.dicom.part10 import uid_bytes, write_meta
 from daemon.dimse.connection import Connection
 from daemon.exceptions import BadFile
 from daemon.ingest.incoming import IncomingFile
@@ -37,6 +38,7 @@ LARGEST_MESSAGE_BYTES = 2**22
 
 MOST_WAITING = 8
 IS_COMMAND, IS_LAST = 1, 2  # the bits of a fragment's first byte
+_FRAGMENT_HEAD_BYTES = 6
 
 
 def _pause(connection: Connection) -> float:
@@ -137,6 +139,28 @@ class Incoming(IncomingFile, BytesIO):
         return len(data)
 
 
+def _single(context_id: int, fragment: bytes) -> P_DATA:
+    single = P_DATA()
+    single.presentation_data_value_list.append((context_id, fragment))
+    return single
+
+
+def _success(answer: Any) -> bytes | None:
+    """The command set, if this is a C-STORE's plain Success. pynetdicom's encoding is a twentieth of a receipt."""
+    if not (isinstance(answer, C_STORE) and answer.Status == 0):
+        return None
+    values = {
+        0x0002: uid_bytes(answer.AffectedSOPClassUID),
+        0x0100: struct.pack("<H", 0x8001),  # C-STORE-RSP
+        0x0120: struct.pack("<H", answer.MessageIDBeingRespondedTo),
+        0x0800: struct.pack("<H", 0x0101),  # no data set
+        0x0900: struct.pack("<H", answer.Status),
+        0x1000: uid_bytes(answer.AffectedSOPInstanceUID),
+    }
+    group = b"".join(struct.pack("<HHI", 0, element, len(value)) + value for element, value in values.items())
+    return struct.pack("<HHII", 0, 0, 4, len(group)) + group
+
+
 class Receiver(DIMSEServiceProvider):
     """An acceptor's message layer. An image is stored on the thread that read it, so the next cannot pile up."""
 
@@ -161,7 +185,11 @@ class Receiver(DIMSEServiceProvider):
 
     def send_msg(self, primitive: Any, context_id: int) -> None:
         with self._sending:  # an image's answer must not land inside a commitment's
-            super().send_msg(primitive, context_id)
+            success = _success(primitive)
+            if success and not 0 < self.maximum_pdu_size < len(success) + _FRAGMENT_HEAD_BYTES:
+                self.dul.send_pdu(_single(context_id, bytes([IS_COMMAND | IS_LAST]) + success))
+            else:
+                super().send_msg(primitive, context_id)
 
     def receive_primitive(self, primitive: P_DATA) -> None:
         for context_id, fragment in primitive.presentation_data_value_list:  # a PDU may hold command and data
@@ -182,9 +210,7 @@ class Receiver(DIMSEServiceProvider):
             self._incoming.discard()
 
     def _take_other(self, context_id: int, fragment: bytes) -> None:
-        single = P_DATA()
-        single.presentation_data_value_list.append((context_id, fragment))
-        super().receive_primitive(single)
+        super().receive_primitive(_single(context_id, fragment))
         if self.msg_queue.qsize() > MOST_WAITING:
             raise BadFile("It does not wait for answers.")
         message = self.message

@@ -12,7 +12,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from daemon.dicom import limits
-from daemon.dicom.header import Header, read_header
+from daemon.dicom.header import OPHTHALMIC_CLASSES, Header, read_header
 from daemon.dicom.part10 import read_meta
 from daemon.dicom.rejection import note_in
 from daemon.exceptions import BadFile
@@ -66,6 +66,8 @@ class Intake:
     def take_spool(self, spool: Spool, arrival: Arrival) -> Receipt:
         """An unreadable object is stored too, so that it jams no sender's queue; its analysis records why it failed."""
         spool.flush()
+        if arrival.origin is Origin.PUSHED and arrival.sop_class_uid in OPHTHALMIC_CLASSES and not arrival.check:
+            spool.begin_keeping(self.store.image_path(spool.sha256))  # all but certain to be kept
         try:
             header = self._header(spool.path)
         except BadFile:
@@ -97,19 +99,18 @@ class Intake:
         image = _describe(spool, header, arrival)
         filing = self._filing(header, arrival) if header else Filing()
         note = note_in(spool.path, image.sop_class_uid)
-        path, is_kept = self.store.image_path(image.sha256), False
+        path = self.store.image_path(image.sha256)
         while True:  # files are compared outside the transaction, so another copy may slip in between
             with self._database.read() as session:
                 digests = _digests(session, image)
                 candidates = _candidates(session, image, digests)
-            twin = self._twin(path if is_kept else spool.path, header, image, candidates)
-            if not (is_kept or None in digests or (twin and twin.is_same and twin.sha256 != image.sha256)):
+            twin = self._twin(spool.path, header, image, candidates)
+            if spool.is_moved or not (None in digests or (twin and twin.is_same and twin.sha256 != image.sha256)):
                 spool.keep_as(path)  # also over a known image, which mends a file that was lost or damaged
-                is_kept = True
             with self._database.write() as session:
                 if set(_digests(session, image)) != set(digests):
                     continue
-                if is_kept and not path.exists():
+                if spool.is_moved and not path.exists():
                     raise OSError(errno.ENOENT, "The patient was erased while the image arrived")
                 if why := _why_unwanted(session, image, filing, header, digests):
                     audit.record(session, arrival.actor, Action.RECEIVE, f"{why}, skipped")
@@ -119,7 +120,7 @@ class Intake:
                 if note and (receipt.is_new or why):  # an erased patient's note may be about a new visit
                     uids = [uid[:LONGEST_KEY] for uid in note.sop_instance_uids]
                     rejections.record(session, uids, note.reason, arrival.actor)
-                if is_kept and not receipt.is_new and not receipts.is_stored(session, image.sha256):
+                if spool.is_moved and (twin or not receipt.is_new) and not receipts.is_stored(session, image.sha256):
                     path.unlink()
             if twin and twin.is_damaged and receipt.is_correction:
                 self.store.image_path(twin.sha256).unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """The files in the data folder. Names come from hashes and row ids, never from received text."""
 
+import ctypes
 import hashlib
 import os
 import shutil
@@ -7,7 +8,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
@@ -18,7 +19,9 @@ from daemon.settings import Settings
 
 ABANDONED_SECONDS = 3600
 _NAMING = threading.Lock()
-_SYNCERS = ThreadPoolExecutor(16, "sync")
+_SYNCERS = ThreadPoolExecutor(64, "sync")
+_PIECE_BYTES = 2**19
+_sync_file_range, _SYNC_FILE_RANGE_WRITE = getattr(ctypes.CDLL(None), "sync_file_range", None), 2
 
 
 class DiskFull(Problem):
@@ -83,7 +86,9 @@ class Spool:
         self.size = len(meta)
         self._file = os.fdopen(descriptor, "wb")
         self._digest = hashlib.sha256()
-        self._moved = False
+        self.is_moved = False
+        self._syncing: list[Future[None]] = []
+        self._sent_to_disk = 0
         try:
             self._file.write(meta)
         except OSError:  # or each try on a full disk would leave a file
@@ -98,35 +103,54 @@ class Spool:
         self._file.write(data)
         self._digest.update(data)
         self.size += len(data)
+        if self.size - self._sent_to_disk >= _PIECE_BYTES:
+            self._begin_writing(self.size - self.size % _PIECE_BYTES)
 
     def flush(self) -> None:
         """Makes the file readable, and has the disk begin on it while its header is read."""
+        self._begin_writing(self.size)
+
+    def _begin_writing(self, until: int) -> None:
+        """Waits for nothing, and promises nothing: it only leaves less for `keep_as` to wait for."""
         self._file.flush()
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if _sync_file_range:
+            span = ctypes.c_int64(self._sent_to_disk), ctypes.c_int64(until - self._sent_to_disk)
+            _sync_file_range(self._file.fileno(), *span, _SYNC_FILE_RANGE_WRITE)
+        self._sent_to_disk = until
+
+    def begin_keeping(self, path: Path) -> bool:
+        """Moves it there unless that is taken, and has the disk work meanwhile. `keep_as` must follow."""
+        self._file.flush()
+        with _NAMING:
+            if path.exists():
+                return False
+            self._move(path)
+        self._begin_syncing()
+        return True
 
     def keep_as(self, path: Path) -> None:
         """Returns once the content and the name would both survive a power cut."""
-        self._file.flush()
-        with _NAMING:
-            if is_new := not path.exists():
-                self._move(path)
-        if not is_new:  # the file that it replaces may have been promised to someone
+        if not (
+            self.is_moved or self.begin_keeping(path)
+        ):  # the file that it replaces may have been promised to someone
             os.fsync(self._file.fileno())
             self._move(path)
-        folder = _SYNCERS.submit(sync_folder, path.parent)  # two waits for the disk at once
-        os.fsync(self._file.fileno())
-        folder.result()
+            self._begin_syncing()
+        for each in self._syncing:
+            each.result()
 
     def _move(self, path: Path) -> None:
-        self.path.replace(path)
-        self._moved = True
+        self.path, self.is_moved = self.path.replace(path), True
+
+    def _begin_syncing(self) -> None:
+        self._syncing = [_SYNCERS.submit(os.fsync, self._file.fileno()), _SYNCERS.submit(sync_folder, self.path.parent)]
 
     def discard(self) -> None:
         """Closes the file, and removes it unless it was kept."""
+        wait(self._syncing)
         with suppress(OSError):  # closing flushes, which fails on a full disk
             self._file.close()
-        if not self._moved:
+        if not self.is_moved:
             self.path.unlink(missing_ok=True)
 
 
