@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Any
 
 from sqlalchemy import bindparam, exists, func, insert, or_, select, update
@@ -21,7 +21,7 @@ from db.models import (
 )
 from db.queues import reports
 from db.results import current_result
-from db.terms import State
+from db.terms import Origin, State
 
 FILED_SIDE = func.coalesce(Image.stated_side, StoredResult.side)
 """A photo whose picture contradicts its header is listed, with that reason, under the header's side. One that was
@@ -30,6 +30,8 @@ moved leaves its former eye at once, and not only when it has been analysed agai
 QUIET = timedelta(seconds=5)
 """How long a verdict that would only be worked out again waits for the next result."""
 FEW_VISITS = 4
+SLOWEST_PACE = timedelta(minutes=1)
+"""Visits that arrive further apart are not one sending."""
 
 _OUTDATED = (
     select(EyeHistory.id)
@@ -60,7 +62,9 @@ _AWAITED = _DUE.where(
 _MARK, _ADD = update(EyeHistory).where(EyeHistory.id == bindparam("eye")), insert(EyeHistory)
 _EYES = (
     select(EyeHistory.id, EyeHistory.patient_id, EyeHistory.side, EyeHistory.outdated)
-    .add_columns(EyeHistory.baseline_on, EyeHistory.visit_count, Visit.study_id.label("prompted_in"))
+    .add_columns(
+        EyeHistory.baseline_on, EyeHistory.last_visit_on, EyeHistory.visit_count, Visit.study_id.label("prompted_in")
+    )
     .outerjoin(Visit, (Visit.eye_id == EyeHistory.id) & (Visit.attention == "review"))
     .where(EyeHistory.patient_id.in_(bindparam("patients", expanding=True)))
 )
@@ -114,8 +118,23 @@ def results_changed(session: Session, changes: Sequence[ResultChange]) -> None:
         for eye in of_patient[patient]:
             is_earlier = image.acquired_on and eye.baseline_on and image.acquired_on < eye.baseline_on
             if eye.side in sides and is_earlier and eye.visit_count >= FEW_VISITS:
-                waits[patient, eye.side] = QUIET
+                waits[patient, eye.side] = _wait_for_earlier(session, image, eye.last_visit_on)
     _mark(session, known, waits)
+
+
+def _wait_for_earlier(session: Session, image: Image, last_visit_on: date | None) -> timedelta:
+    """Twice as long as the sender took over this visit, unless that would keep the latest visit's report waiting."""
+    of_patient = Image.patient_id == image.patient_id
+    before = select(func.max(Image.received_at)).where(
+        of_patient, Image.study_id != image.study_id, Image.received_at < image.received_at
+    )
+    unwritten = exists().where(Report.study_id == Image.study_id, Report.finished_at.is_(None))
+    is_awaited = exists().where(of_patient, Image.acquired_on >= (last_visit_on or date.min), unwritten)
+    previous = (
+        session.scalar(before) if image.origin is Origin.PUSHED and not session.scalar(select(is_awaited)) else None
+    )
+    pace = image.received_at - (previous or image.received_at)
+    return max(QUIET, 2 * pace) if pace <= SLOWEST_PACE else QUIET
 
 
 def mark_patient_outdated(session: Session, patient_id: int) -> None:

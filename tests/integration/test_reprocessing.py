@@ -2,6 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import select
 
+from daemon.runtime.cores import usable_cores, usable_memory
+from daemon.workers.base import Allocation
+from daemon.workers.devices import plan_backlog
 from db.models import IS_CURRENT, Image, Run, StoredResult, Visit
 from db.terms import Priority, State
 from pipeline.fingerprint import fingerprint
@@ -53,15 +56,17 @@ def test_an_upgrade_is_caught_up_at_night_and_only_a_material_difference_is_repo
 
 
 def test_the_command_counts_chooses_and_waits(tmp_path):
-    with Daemon(tmp_path) as daemon:
+    with Daemon(tmp_path, workers=None) as daemon:
         daemon.push(photo(day="2023-01-01"), photo(day="2025-01-01"), photo(day="2025-01-01", PatientID="P2"))
         daemon.wait_idle()
         assert daemon.cli("reprocess", "--all", "--dry-run").stdout == "Would reprocess 3 images of 2 patients.\n"
-        assert daemon.count(Run) == 3
+        assert (daemon.count(Run), daemon.workers("backlog")) == (3, [])
         done = daemon.cli("reprocess", "--patient", "P1", "--since", "2024-01-01")
         assert done.stdout == "Reprocessed 1 image of 1 patient.\n"
         again = select(Image.id, Run.state).join(Run).where(Run.priority == Priority.BACKLOG)
         assert daemon.rows(again) == [(2, State.DONE)]
+        has_room = plan_backlog([Allocation()], usable_cores(), usable_memory())
+        assert ("Worker backlog-1 takes" in daemon.log) == bool(has_room)
         for arguments, message in [([], "Choose images"), (["--patient", "P9"], "No patient has the ID 'P9'")]:
             refused = daemon.cli("reprocess", *arguments)
             assert refused.returncode == 1 and message in refused.stderr

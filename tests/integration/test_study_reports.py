@@ -13,6 +13,7 @@ from daemon.review import filing, findings
 from daemon.review.erase import erase_image, erase_patient
 from daemon.runtime.database import SQLITE_FILE, open_database
 from daemon.settings.peers import Peer
+from daemon.verdicts.refresh import refresh_outdated
 from db import corrections
 from db.clock import now
 from db.history.change import CHANGE_THRESHOLD_DEG
@@ -24,7 +25,7 @@ from pipeline.terms import Attention, Kind, Status
 from tests.support.photos import retina
 from tests.support.releases import restore
 from tests.support.reports import Clinic, Sent, change, coded, pdf_text
-from tests.support.standin import signature
+from tests.support.standin import compare, signature
 
 STUDY = {"StudyInstanceUID": "1.2.9"}
 RIGHT = {"ImageLaterality": "R", "person": 2}
@@ -80,6 +81,18 @@ def test_a_six_photo_study_gets_one_report_with_each_eye_s_verdict_first(clinic)
         with pytest.raises(LookupError):
             study_pdf(session, clinic.settings, 2, 3)
     assert clinic.write() == []
+
+
+@on_sqlite
+def test_pictures_that_are_drawn_while_the_photo_proves_misfiled_are_drawn_again(clinic, monkeypatch):
+    clinic.photo(taken=datetime.fromisoformat("2020-01-01T09:00"))
+    clinic.write()
+    clinic.photo(person=2, **STUDY)
+    monkeypatch.setattr(
+        "daemon.workers.local_tasks.sleep", lambda _: refresh_outdated(clinic.database, compare=compare)
+    )
+    clinic.next_draft()()
+    assert "version" not in clinic.write().overlay.ImageComments
 
 
 @on_sqlite

@@ -178,15 +178,19 @@ def test_todays_patients_come_before_history_and_then_the_most_urgent_first(data
     assert listed == [("SICK", "urgent"), ("UNDATED", "not_filed"), ("BLURRED", "retake"), ("OLD", "urgent")]
 
 
-def test_visits_that_arrive_newest_first_are_compared_once_they_have_all_come(database, monkeypatch):
+@pytest.mark.parametrize(("database_url", "seconds_apart"), [(None, 0), (None, 50)])
+def test_visits_that_arrive_newest_first_are_compared_once_they_have_all_come(database, monkeypatch, seconds_apart):
     def as_the_daemon(database, compare, compare_lesions):
         with database.write() as session:
             store(session, [work_out(session, eye, compare, compare_lesions) for eye in eyes.due(session, 2)[0]])
 
     monkeypatch.setattr(histories, "refresh_outdated", as_the_daemon)
-    monkeypatch.setattr(eyes, "QUIET", timedelta(hours=1))
+    monkeypatch.setattr(eyes, "QUIET", timedelta(hours=not seconds_apart))
     for year in range(2024, 2004, -1):
-        add_result(database, add_image(database, "P1", f"{year}-01-01"), 130)
+        image_id = add_image(database, "P1", f"{year}-01-01")
+        with database.write() as session:
+            session.get_one(Image, image_id).received_at -= timedelta(seconds=seconds_apart * (year - 2004))
+        add_result(database, image_id, 130)
     refresh_outdated(database, compare=compare)
     assert [each.change for each in visits(database)] == ["baseline", *["stable"] * 19]
     with database.read() as session:
