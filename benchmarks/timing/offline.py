@@ -10,11 +10,11 @@ from daemon.analysis.files import analyse_files
 from pipeline.analyser import Analyser
 from pipeline.terms import Options
 
-_BATCH_TARGETS = {SMALL: 0.25, LARGE: 0.6, ANGIOGRAM: None}
+_BATCH_TARGETS = {SMALL: 0.12, LARGE: 0.18, ANGIOGRAM: None}
 
 
 def analyze(setting: Setting) -> None:
-    """The target is held against the larger batch, start-up included."""
+    """The target is held against the larger batch, start-up included. With AVX2 alone, the large photo's is 0.25 U."""
     analyser = Analyser("cpu", 1)
     analyser.warm_up()
     for kind, target in _BATCH_TARGETS.items():
@@ -32,4 +32,5 @@ def analyze(setting: Setting) -> None:
         stages = [analyse_files([data], Options(), analyser)[0].result.seconds for data in files[: setting.count]]
         means = (f"{stage} {1000 * statistics.mean(each.get(stage, 0) for each in stages):.0f}" for stage in stages[0])
         print(f"  ms a stage, on one core: {', '.join(means)}")
-    show("one 12-megapixel JPEG: the command", time_analyze(setting.scratch / f"{LARGE} {count}" / "00000")[0], "s")
+    one = statistics.median(time_analyze(setting.scratch / f"{LARGE} {count}" / "00000")[0] for _ in range(5))
+    show("one 12-megapixel JPEG: the command (median)", one / setting.u, "U", most=2.5)

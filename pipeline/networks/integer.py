@@ -64,9 +64,8 @@ class OneDnnLayer(IntegerLayer):
     def forward(self, x: Tensor, addend: Tensor | None = None) -> Tensor:
         given = x, 1.0, self.zero, *self._packed
         wanted = self.bias, *self._window, 1.0, 0, torch.float32 if self.shape.gives == "logits" else None
-        output: Tensor
         if addend is None:
-            output = torch.ops.onednn.qconv_pointwise(*given, *wanted, "none", [], "")
+            output: Tensor = torch.ops.onednn.qconv_pointwise(*given, *wanted, "none", [], "")
         else:
             added: tuple[object, ...] = self.addend_scale.item(), 0, "sum", 1.0, "none", [], ""
             output = torch.ops.onednn.qconv2d_pointwise.binary(*given, addend, *wanted, *added)
