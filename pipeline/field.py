@@ -84,7 +84,7 @@ def restore_aspect(pixels: Pixels) -> tuple[Pixels, Field]:
         return pixels, field
     width, height = geometry.size_of(pixels)
     size = (round(width * field.stretch), height) if field.stretch > 1 else (width, round(height / field.stretch))
-    restored = cv2.resize(pixels, size, interpolation=cv2.INTER_CUBIC)
+    restored = cv2.resize(pixels, size, interpolation=cv2.INTER_LANCZOS4)  # the same on every processor
     return restored, find_field(restored)
 
 
