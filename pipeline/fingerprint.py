@@ -27,6 +27,6 @@ def fingerprint(options: Options = DEFAULT_OPTIONS) -> str:
     return anatomy.hexdigest()[:_HALF] + lesions.hexdigest()[:_HALF]
 
 
-def anatomy_of(fingerprint: str) -> str:
-    """The part that stands for the kind, the landmarks, the vessels and the arcade."""
-    return fingerprint[:_HALF]
+def differs_in_lesions_only(old: str | None, new: str) -> bool:
+    """The first half stands for the kind, the landmarks, the vessels and the arcade."""
+    return old is not None and old != new and old[:_HALF] == new[:_HALF]

@@ -1,6 +1,6 @@
 """Between the pipeline's results and the database's rows. Nothing is rounded, so a report can be written later."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -19,14 +19,17 @@ AS_THEY_ARE = ["fovea_estimated", "vein_hidden", "macula_readable", "quality"]
 VEINS, ENDS = ["superior", "inferior"], ["superior_crossing", "inferior_crossing"]
 
 
-def pack(analysis: Analysis, fingerprint: str) -> NewResult:
+def pack(analysis: Analysis, fingerprint: str, source: str | None = None) -> NewResult:
+    """`source` names the file and the side that were analysed."""
     result, retinopathy = analysis.result, analysis.result.retinopathy
     regions, single = retinopathy.regions if retinopathy else {}, result.single_vein
-    geometry = {
+    geometry: dict[str, Any] = {
         "arcade": result.arcade and _arcade_json(result.arcade),
         "single_vein": single and {"line": pack_curve(single.line), "crossing": _plain(single.crossing)},
         "outlines": {region: pack_outlines(lesions.outlines) for region, lesions in regions.items()},
     }
+    if source and result.survey:
+        geometry |= {"source": source, "survey": result.survey}
     columns = {
         "fingerprint": fingerprint,
         "status": result.status.value,
@@ -62,7 +65,7 @@ def to_row(analysis: Analysis, fingerprint: str) -> models.StoredResult:
 
 
 def to_analysis(row: models.StoredResult) -> Analysis:
-    """Call it inside the row's session. The signature and the timings are left out."""
+    """Call it inside the row's session. The signature, the survey and the timings are left out."""
     geometry = row.detail.geometry
     found = {lesion.region: lesion for lesion in row.lesions}
     regions = {
@@ -91,6 +94,14 @@ def to_analysis(row: models.StoredResult) -> Analysis:
         **_columns(row, AS_THEY_ARE),
     )
     return Analysis(result, row.detail.preview, row.frame)
+
+
+def anatomy_in(row: models.StoredResult, source: str) -> Result | None:
+    """The result that new lesions can be read against; None if a reviewer corrected it, or it is of another source."""
+    geometry = row.detail.geometry
+    if geometry.get("source") != source:
+        return None
+    return replace(to_analysis(row).result, retinopathy=None, signature=row.detail.signature, survey=geometry["survey"])
 
 
 def _single_vein(row: models.StoredResult) -> SingleVein | None:

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 
 from sqlalchemy.orm import Session
 
+from daemon.analysis.rows import anatomy_in
 from daemon.context import Context
 from daemon.jobs.burst import Burst
 from daemon.jobs.dispatcher import Batch, Dispatcher
@@ -18,7 +20,9 @@ from daemon.workers.tasks import PackedAnalysis
 from db import broken_files
 from db.queues import runs
 from db.queues.runs import QueuedImage
+from db.results import current_result
 from db.terms import Priority
+from pipeline.fingerprint import differs_in_lesions_only
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +74,12 @@ class AnalysisDispatcher(Dispatcher[QueuedImage, Outcome]):
             loaded = worker.load(path)
         except OSError:  # the worker's check then names the file
             loaded = b""
-        return tasks.StoredFile(path, loaded if isinstance(loaded, bytes) else None, job.side)
+        file = tasks.StoredFile(path, loaded if isinstance(loaded, bytes) else None, job.side)
+        if not differs_in_lesions_only(job.fingerprint, self.fingerprint):
+            return file
+        with self.context.database.read() as session:
+            row = current_result(session, job.image_id)
+            return replace(file, earlier=anatomy_in(row, file.source)) if row else file
 
     def record(self, outcomes: Sequence[Outcome]) -> None:
         context = self.context

@@ -12,7 +12,7 @@ from contextlib import suppress
 from multiprocessing import forkserver
 from pathlib import Path
 
-PIPELINE_MODULES = ("pipeline.analyser",)
+PIPELINE_MODULES = ("pipeline.analyser", "pipeline.networks.runner")
 _MODULES = (
     "daemon.workers.fork_server",
     "daemon.workers.local_tasks",
@@ -61,10 +61,13 @@ def _settle_in(name: str, log_level: str, niceness: int) -> None:
     ignore_stop_signals()
     with suppress(OSError):
         Path("/proc/self/comm").write_text(name)  # for ps and top
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    end_with_parent()
 
 
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def end_with_parent() -> None:
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

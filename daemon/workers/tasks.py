@@ -62,6 +62,11 @@ class StoredFile:
     path: Path
     data: bytes | None = None  # for a worker that cannot reach the path
     side: str | None = None  # under which it is filed: a person may have corrected the header's
+    earlier: Result | None = None  # see `Photo`
+
+    @property
+    def source(self) -> str:
+        return f"{self.path.name} {self.side}"
 
     def prepare(self) -> "DecodedPhoto | Analysis":
         """Raises DamagedFile."""
@@ -70,6 +75,8 @@ class StoredFile:
         if self.data is not None:
             check(self.path, self.data)
         prepared = prepare(read_checked(self.path) if self.data is None else self.data)
+        if self.earlier and not isinstance(prepared, Analysis):
+            prepared = replace(prepared, photo=replace(prepared.photo, earlier=self.earlier))
         if self.side is None:
             return prepared
         if isinstance(prepared, Analysis):
@@ -99,5 +106,8 @@ def analyse(
     if (found := toolkit.fingerprint()) != expected:
         raise Unavailable(f"The worker's pipeline is {found} and the daemon's is {expected}: run one version on both")
     analyses = _batch_analyser(toolkit.load_analyser, allocation).analyse(files, prepare, DEFAULT_OPTIONS)
-    packed = [PackedAnalysis(pack(each, expected), each.result.seconds) for each in analyses]
+    packed = [
+        PackedAnalysis(pack(each, expected, file.source), each.result.seconds)
+        for file, each in zip(files, analyses, strict=True)
+    ]
     return [damaged.get(file.path, each) for file, each in zip(files, packed, strict=True)]

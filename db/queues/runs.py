@@ -39,6 +39,7 @@ class QueuedImage:
     priority: int
     failures: int
     side: str | None
+    fingerprint: str | None  # of its present result
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class NewResult:
 
 _DUE = (
     select(Run.id, Image.id, Image.sha256, Image.size_bytes, Run.priority, Run.failures, Image.stated_side)
+    .add_columns(select(StoredResult.fingerprint).where(CURRENT_RESULT).scalar_subquery())
     .join(Run.image)
     .where(Run.state == State.PENDING, Run.due_at <= bindparam("now"))
     .where(Run.priority.between(bindparam("highest"), bindparam("lowest")))

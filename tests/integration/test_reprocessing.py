@@ -55,6 +55,25 @@ def test_an_upgrade_is_caught_up_at_night_and_only_a_material_difference_is_repo
         assert named.ReferencedSOPInstanceUID == first.SOPInstanceUID != correction.SOPInstanceUID
 
 
+def test_an_upgrade_of_the_lesions_keeps_the_arcades_but_for_a_photo_whose_side_was_changed(tmp_path):
+    kept, refiled = (photo(130, PatientID=name, behaviour="drift") for name in ("KEPT", "REFILED"))
+    current = select(StoredResult.angle_deg, StoredResult.side, StoredResult.suspected.is_not(None)).where(IS_CURRENT)
+    with Daemon(tmp_path, env={"STANDIN_VERSION": "anatomy1-a"}) as daemon:
+        daemon.push(kept, refiled)
+        daemon.wait_idle()
+        daemon.stop()
+        assert daemon.cli("image", "move", refiled.SOPInstanceUID, "--eye", "R", "--yes").returncode == 0
+
+        daemon.env = {"STANDIN_VERSION": "anatomy1-b", "STANDIN_SHIFT": "20"}
+        daemon.start().cli("reprocess", "--all", "--force")
+        daemon.wait_idle()
+        assert fingerprints(daemon) == ["anatomy1-b"] * 2
+        assert daemon.rows(current.order_by(StoredResult.image_id)) == [(130, "L", True), (150, "R", True)]
+        daemon.push(photo(130, "2026-01-01", PatientID="KEPT"))
+        daemon.wait_idle()
+        assert daemon.rows(select(Visit.change).join(Visit.result).filter_by(image_id=3)) == [("stable",)]
+
+
 def test_the_command_counts_chooses_and_waits(tmp_path):
     with Daemon(tmp_path, workers=None) as daemon:
         daemon.push(photo(day="2023-01-01"), photo(day="2025-01-01"), photo(day="2025-01-01", PatientID="P2"))

@@ -12,7 +12,7 @@ from daemon.analysis.files import analyse_files
 from daemon.analysis.result_json import to_json
 from pipeline.analyser import Analyser
 from pipeline.comparison import compare
-from pipeline.fingerprint import anatomy_of, fingerprint
+from pipeline.fingerprint import differs_in_lesions_only, fingerprint
 from pipeline.terms import Options
 from tests.support.photos import photo_file
 
@@ -73,7 +73,7 @@ def forgotten(stored, results):
     differences = moved(stored["results"], results)
     if stored["fingerprint"] == fingerprint():
         return differences
-    if anatomy_of(stored["fingerprint"]) != anatomy_of(fingerprint()):
+    if not differs_in_lesions_only(stored["fingerprint"], fingerprint()):
         return {}
     return {key: pair for key, pair in differences.items() if not {"retinopathy", "attention"} & set(key.split("/"))}
 

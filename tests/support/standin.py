@@ -9,6 +9,7 @@ import json
 import os
 import signal
 import time
+from dataclasses import replace
 from datetime import datetime
 from functools import cache
 from pathlib import Path
@@ -59,7 +60,10 @@ class Analyser:
             return Result(Status.UNGRADABLE, "The photo is too dark.", Kind.COLOUR, photo.size, photo.eye)
         shift = float(os.environ.get("STANDIN_SHIFT", 0)) if behaviour == "drift" else 0
         angle = degrees + tenths / 10 + shift
-        return measured_result(photo.size, angle, eye=photo.eye, signature=signature(person, angle, photo.size))
+        result = measured_result(photo.size, angle, eye=photo.eye, signature=signature(person, angle, photo.size))
+        if photo.earlier:
+            return replace(photo.earlier, retinopathy=result.retinopathy)
+        return replace(result, survey={"person": person})
 
 
 def signature(person, angle, size):

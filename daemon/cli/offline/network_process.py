@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from daemon.exceptions import Problem
 from daemon.runtime.heap import keep_freed_memory
+from daemon.workers.processes import end_with_parent
 
 if TYPE_CHECKING:
     from pipeline.arrays import Pixels, Values
@@ -26,6 +27,7 @@ def process_pool(processes: int, can_fork: bool = True) -> ProcessPoolExecutor:
 
 def _settle_in() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    end_with_parent()
 
 
 class NetworkProcess:
