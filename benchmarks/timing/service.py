@@ -77,7 +77,7 @@ def importing(setting: Setting, kind: str) -> None:
 
 @contextmanager
 def _warm_daemon() -> Iterator[tuple[Pacs, Child, httpx.Client]]:
-    with Pacs() as pacs, running_daemon(pacs.address) as child:
+    with Pacs() as pacs, running_daemon(pacs.address, f'destinations = ["{pacs.address}"]') as child:
         address, token = child.site_address().split("#token=")
         with httpx.Client(base_url=address, headers={"Authorization": f"Bearer {token}"}, trust_env=False) as site:
             child.wait_for(lambda: site.get("/healthz").is_success, "the workers")
