@@ -14,7 +14,7 @@ from pynetdicom.dimse_messages import N_EVENT_REPORT_RSP
 from pynetdicom.dimse_primitives import N_EVENT_REPORT
 from pynetdicom.dsutils import encode
 from pynetdicom.presentation import PresentationContextTuple
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from daemon.context import Context
 from daemon.dicom.parsing import items, readable, text
@@ -44,6 +44,7 @@ NO_SUCH_ACTION = 0x0123
 LONGEST_WAIT = timedelta(minutes=10)
 MOST_AT_ONCE = 500
 MOST_TRIES = 150  # about a day
+_DUE = select(Commitment).where(tasks.is_due(Commitment, bindparam("now"))).limit(100)
 
 
 class Commitments:
@@ -108,7 +109,7 @@ class Commitments:
 
     def _call_back(self) -> None:
         with self._context.database.read() as session:
-            requests = session.scalars(select(Commitment).where(tasks.is_due(Commitment)).limit(100)).all()
+            requests = session.scalars(_DUE, {"now": now()}).all()
         for request in requests:
             peer = self._return_address(request)
             if peer is None:

@@ -9,7 +9,7 @@ from daemon.jobs.scheduler import Scheduler
 
 Outcome = TypeVar("Outcome")
 
-HOLD_SECONDS = 4
+HOLD_SECONDS = 5
 MOST_AT_ONCE = 32
 """Receipt waits for the transaction."""
 MOST_WAITING = 256

@@ -4,11 +4,11 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, tzinfo
-from weakref import WeakSet
 
-from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.executors.debug import DebugExecutor as InlineExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.interval import IntervalTrigger
@@ -43,7 +43,7 @@ class Job:
     After an error it pauses for 1, 2, 4 ... seconds, so that a lasting fault is not met at full speed.
     """
 
-    def __init__(self, scheduler: "Scheduler", name: str, function: Callable[[], object], trigger: BaseTrigger) -> None:
+    def __init__(self, scheduler: "Scheduler", name: str, function: Callable[[], object]) -> None:
         self.name = name
         self.busy = False
         self.trouble: str | None = None  # why its last turn failed
@@ -53,19 +53,14 @@ class Job:
         self._lock = threading.Lock()
         self._pause = 0.0
         self._paused_until = 0.0
-        self._timer = scheduler.timers.add_job(self._tick, trigger, name=name)
 
     def wake(self) -> None:
         if self._begin():
-            self._scheduler.timers.add_job(self._run, name=self.name)
+            self._scheduler.threads.submit(self._run)
 
     def cancel(self) -> None:
         self.trouble = None
-        self._timer.remove()
-
-    def _tick(self) -> None:
-        if self._begin():
-            self._run()
+        self._scheduler.remove(self)
 
     def _begin(self) -> bool:
         with self._lock:
@@ -93,7 +88,7 @@ class Job:
             return self.busy
 
     def _may_run(self) -> bool:
-        return not self._scheduler.stopping.is_set() and time.monotonic() >= self._paused_until
+        return self._scheduler.is_running and time.monotonic() >= self._paused_until
 
 
 def troubles(jobs: Iterable[Job]) -> list[str]:
@@ -101,37 +96,58 @@ def troubles(jobs: Iterable[Job]) -> list[str]:
 
 
 class Scheduler:
+    """Jobs of one interval share a timer, since timers are most of what an idle daemon spends."""
+
     def __init__(self, zone: tzinfo) -> None:
         self.stopping = threading.Event()
-        self.timers = BackgroundScheduler(
+        self.threads = ThreadPoolExecutor(MOST_THREADS, "job")
+        self._timers = BackgroundScheduler(
             timezone=zone,
-            executors={"default": ThreadPoolExecutor(MOST_THREADS)},
-            job_defaults={"coalesce": True, "misfire_grace_time": None, "max_instances": MOST_THREADS},
+            executors={"default": InlineExecutor()},  # a timer only wakes its jobs
+            job_defaults={"coalesce": True, "misfire_grace_time": None},
         )
-        self._all: WeakSet[Job] = WeakSet()
+        self._timer_of: dict[Job, Hashable] = {}
+        self._known: set[Hashable] = set()
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._timers.running) and not self.stopping.is_set()
 
     def add(self, name: str, function: Callable[[], object], every_seconds: float = 1) -> Job:
         return self.add_at(name, function, IntervalTrigger(seconds=every_seconds, timezone=UTC))
 
     def add_at(self, name: str, function: Callable[[], object], trigger: BaseTrigger) -> Job:
         """The job also runs once at the start."""
-        job = Job(self, name, function, trigger)
-        self._all.add(job)
+        job = Job(self, name, function)
+        timer = self._timer_of[job] = trigger.interval if isinstance(trigger, IntervalTrigger) else trigger
+        if timer not in self._known:
+            self._known.add(timer)
+            self._timers.add_job(self._tick, trigger, [timer])
         job.wake()
         return job
 
+    def remove(self, job: Job) -> None:
+        del self._timer_of[job]
+
     def jobs(self) -> list[Job]:
-        return list(self._all)
+        return list(self._timer_of)
 
     def start(self) -> None:
-        self.timers.start()
+        self._timers.start()
+        for job in self.jobs():
+            job.wake()
 
     def stop(self, patience_seconds: float) -> None:
         """Lets work that is under way finish, within reason."""
         self.stopping.set()
-        if not self.timers.running:
+        if not self._timers.running:
             return
         deadline = time.monotonic() + patience_seconds
-        while any(job.busy for job in list(self._all)) and time.monotonic() < deadline:
+        while any(job.busy for job in self.jobs()) and time.monotonic() < deadline:
             time.sleep(0.02)
-        self.timers.shutdown(wait=False)
+        self._timers.shutdown(wait=False)
+
+    def _tick(self, timer: Hashable) -> None:
+        for job, own in self._timer_of.copy().items():
+            if own == timer:
+                job.wake()

@@ -4,11 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import func, select, update
+from sqlalchemy import bindparam, func, select, update
 from sqlalchemy.orm import Session
 
 from db import audit
-from db.clock import after_failures
+from db.clock import after_failures, now
 from db.models import Delivery, Output, Report
 from db.queues import tasks
 from db.terms import Action
@@ -31,22 +31,25 @@ class DueDelivery:
     sha256: str | None
 
 
+_DUE = (
+    select(Delivery.id, Output.kind, Output.file_name, Output.sop_class_uid, Output.transfer_syntax_uid)
+    .add_columns(Report.study_id, Output.patient_id, Output.sha256)
+    .join(Delivery.output)
+    .join(Output.report)
+    .where(tasks.is_due(Delivery, bindparam("now")), Delivery.destination == bindparam("destination"))
+    .where(Output.sop_class_uid.not_in(bindparam("classes", expanding=True)))
+    .where(Delivery.id.not_in(bindparam("ids", expanding=True)))
+    .order_by(Delivery.failures, Delivery.id)
+    .limit(MOST_AT_ONCE)
+)
+
+
 def due(
     session: Session, destination: str, but_classes: Collection[str] = (), but_ids: Collection[int] = ()
 ) -> list[DueDelivery]:
     """The least tried first, so that refused objects never hold up a new report."""
-    query = (
-        select(Delivery.id, Output.kind, Output.file_name, Output.sop_class_uid, Output.transfer_syntax_uid)
-        .add_columns(Report.study_id, Output.patient_id, Output.sha256)
-        .join(Delivery.output)
-        .join(Output.report)
-        .where(tasks.is_due(Delivery), Delivery.destination == destination)
-        .order_by(Delivery.failures, Delivery.id)
-        .limit(MOST_AT_ONCE)
-    )
-    if but_classes or but_ids:
-        query = query.where(Output.sop_class_uid.not_in(but_classes), Delivery.id.not_in(but_ids))
-    return [DueDelivery(*row) for row in session.execute(query)]
+    values = {"now": now(), "destination": destination, "classes": list(but_classes), "ids": list(but_ids)}
+    return [DueDelivery(*row) for row in session.connection().execute(_DUE, values)]
 
 
 def delivered(session: Session, delivery: DueDelivery, destination: str, actor: str) -> None:

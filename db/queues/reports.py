@@ -155,8 +155,7 @@ def _ready() -> Select[Report]:
         ~unfinished,
         or_(Report.deadline <= bindparam("now"), ~history_is_coming),
     )
-    is_due = Report.state == State.PENDING, Report.due_at <= bindparam("now")
-    return select(Report).where(*is_due, or_(~_OF_STUDY, study_is_ready))
+    return select(Report).where(tasks.is_due(Report, bindparam("now")), or_(~_OF_STUDY, study_is_ready))
 
 
 _READY = _ready()
@@ -165,6 +164,7 @@ _NEXT = _READY.with_only_columns(Report.id, Report.failures).where(
 )
 _NEXT_LIVE = _NEXT.where(Report.deadline.is_not(None)).order_by(Report.deadline).limit(1)
 _NEXT_OTHERS = _NEXT.order_by(Report.id).limit(bindparam("most"))
+_ANY = select(exists().where(Report.state == State.PENDING))
 _THIS = _READY.where(Report.id == bindparam("report"))
 
 
@@ -174,6 +174,8 @@ def next_ready(session: Session, in_flight: Collection[int], quiet: timedelta, m
     A live one goes first and alone. One that has failed goes alone too.
     """
     connection = session.connection()
+    if not connection.scalar(_ANY):
+        return []
     values = {"now": now(), "quiet_since": now() - quiet, "in_flight": list(in_flight)}
     found = (
         connection.execute(_NEXT_LIVE, values).all() or connection.execute(_NEXT_OTHERS, values | {"most": most}).all()

@@ -55,7 +55,7 @@ _DUE = (
     select(Run.id, Image.id, Image.sha256, Image.size_bytes, Run.priority, Run.failures, Image.stated_side)
     .add_columns(select(StoredResult.fingerprint).where(CURRENT_RESULT).scalar_subquery())
     .join(Run.image)
-    .where(Run.state == State.PENDING, Run.due_at <= bindparam("now"))
+    .where(tasks.is_due(Run, bindparam("now")))
     .where(Run.priority.between(bindparam("highest"), bindparam("lowest")))
     .where(Run.id.not_in(bindparam("in_flight", expanding=True)))
     .order_by(Run.priority, Run.id)

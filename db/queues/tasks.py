@@ -1,9 +1,9 @@
 """What runs, reports, deliveries, commitments and fetches have in common."""
 
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, and_, select, update
+from sqlalchemy import BindParameter, ColumnElement, and_, select, update
 from sqlalchemy.orm import Session
 
 from db.clock import after_failures, now
@@ -23,8 +23,8 @@ MOST_TRIES = 4
 """For work that crashes or hangs a worker. The first try may have been in a batch, and another image's fault."""
 
 
-def is_due(kind: type[Task]) -> ColumnElement[bool]:
-    return and_(kind.state == State.PENDING, kind.due_at <= now())
+def is_due(kind: type[Task], at: BindParameter[datetime] | None = None) -> ColumnElement[bool]:
+    return and_(kind.state == State.PENDING, kind.due_at <= (now() if at is None else at))
 
 
 def finish(session: Session, kind: type[Task], task_id: int) -> bool:
