@@ -1,6 +1,6 @@
 """What the daemon itself spends on each 12-megapixel photo that it reprocesses through a Dask cluster over TLS.
 
-The pipeline is real. Only the daemon's processor time is counted, which is what limits a cluster of any size.
+The pipeline is real. Counted is the processor time that no cluster can take over, and which limits one of any size.
 """
 
 import argparse
@@ -46,6 +46,7 @@ def main() -> None:
             daemon.push(photos)
             daemon.wait_idle(180 + 10 * count)
             processes = {"daemon": psutil.Process(daemon.process.pid), "scheduler": scheduler}
+            processes |= {each.name(): each for each in daemon.workers("comparison")}
             idle, idle_seconds = _spent(processes, lambda: time.sleep(IDLE_SECONDS))
             reprocessing.queue(daemon.database, reprocessing.Selection(), Priority.BACKLOG)
             busy, seconds = _spent(processes, lambda: daemon.wait_idle(180 + 10 * count))
@@ -55,7 +56,7 @@ def main() -> None:
     print("| Process | Processor ms an image | Images in 8 hours on one core |\n|---|---|---|")
     for role in processes:
         cost = (busy[role] - idle[role] * seconds / idle_seconds) / count  # timers tick however few images pass
-        print(f"| {role} | {1000 * cost:.0f} | {round(NIGHT_SECONDS / cost, -4):,.0f} |")
+        print(f"| {role} | {1000 * cost:.1f} | {round(NIGHT_SECONDS / max(cost, 1e-4), -4):,.0f} |")
 
 
 def _spent(processes: dict[str, psutil.Process], wait: Callable[[], object]) -> tuple[dict[str, float], float]:
