@@ -1,4 +1,4 @@
-# Gives fundusd every NVIDIA GPU; it starts one worker on each. The host needs the NVIDIA Container Toolkit.
+# Gives fundusd every NVIDIA GPU; it starts workers on each. The host needs the NVIDIA Container Toolkit.
 services:
   fundusd:
     deploy:

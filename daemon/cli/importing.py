@@ -1,5 +1,6 @@
 """`fundusd import`"""
 
+import gc
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -51,7 +52,7 @@ def import_archive(
         raise BadParameter("--dry-run, --date-order, --column and --sheet need --manifest.")
     named = dict(map(_named_column, columns or ()))
 
-    from daemon.runtime.lock import is_running_here
+    from daemon.runtime.folder_lock import is_locked
     from daemon.settings import load_settings
     from daemon.workers.processes import start_server
 
@@ -60,8 +61,9 @@ def import_archive(
     settings = load_settings(config, data_dir=data_dir, database_url=database_url, default_issuer=issuer)
     if send and not settings.destinations:
         raise Problem("--send needs destinations in the settings: give the daemon's file with --config")
-    if wait and not (dry_run or settings.cluster or is_running_here(settings)):
-        start_server()  # it loads the pipeline while the files are stored
+    if wait and not (dry_run or settings.cluster or is_locked(settings.data_dir)):
+        start_server()  # with no daemon at work, it loads the pipeline while the files are stored
+    gc.disable()  # collecting among the imports takes a fifth of a second
 
     import warnings
 
@@ -71,6 +73,8 @@ def import_archive(
     from daemon.ingest.importer import Importer, ImportOutcome
     from daemon.runtime.database import open_database
 
+    gc.freeze()
+    gc.enable()
     warnings.simplefilter("ignore")  # pydicom's quote patient data
     console = Console(stderr=True)
     entries = _checked(console, manifest, named, sheet, date_order, settings, dry_run) if manifest else []

@@ -16,7 +16,8 @@ from sqlalchemy.orm import Session
 from daemon.exceptions import Problem
 from daemon.runtime.database import SQLITE_FILE, connect, database_url
 from daemon.runtime.folder import TOKEN_FILE, require_own_folder
-from daemon.runtime.lock import FolderLock, deletion_lock
+from daemon.runtime.folder_lock import FolderLock
+from daemon.runtime.lock import deletion_lock
 from daemon.runtime.store import Store, is_sound, sync_folder
 from daemon.runtime.verify import TABLES, KeptFile, is_still_kept, kept_files
 from daemon.settings import Settings

@@ -1,13 +1,11 @@
 """One daemon to a data folder and to a database, and one process at a time that runs the stages."""
 
-import fcntl
-import os
 import time
-from pathlib import Path
 
 from sqlalchemy import Connection, func, select, text
 
 from daemon.exceptions import Problem
+from daemon.runtime.folder_lock import FolderLock, is_locked
 from daemon.runtime.store import Store
 from daemon.settings import Settings
 from db.database import WRITE_LOCK, Database
@@ -70,29 +68,6 @@ class InstanceLock:
             connection.close()
 
 
-class FolderLock:
-    """On the folder itself, so that there is no file to go stale or to be deleted."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._descriptor: int | None = None
-
-    def acquire(self, mode: int = fcntl.LOCK_EX | fcntl.LOCK_NB) -> bool:
-        descriptor = os.open(self._folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, mode)
-        except BlockingIOError:
-            os.close(descriptor)
-            return False
-        self._descriptor = descriptor
-        return True
-
-    def release(self) -> None:
-        if self._descriptor is not None:
-            os.close(self._descriptor)
-            self._descriptor = None
-
-
 def stages_lock(settings: Settings) -> FolderLock:
     """Held by the daemon, or by a command that analyses until a daemon starts."""
     return FolderLock(Store(settings).images)
@@ -107,13 +82,4 @@ def is_running(settings: Settings, database: Database) -> bool:
     if not database.is_sqlite:  # the daemon may be on another machine
         with database.read() as session:
             return bool(session.scalar(_HOLDER, {"key": INSTANCE_LOCK}))
-    return is_running_here(settings)
-
-
-def is_running_here(settings: Settings) -> bool:
-    if not settings.data_dir.is_dir():
-        return False
-    lock = FolderLock(settings.data_dir)
-    is_free = lock.acquire(fcntl.LOCK_SH | fcntl.LOCK_NB)
-    lock.release()
-    return not is_free
+    return is_locked(settings.data_dir)
