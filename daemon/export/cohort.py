@@ -39,7 +39,7 @@ def export(database: Database, path: Path, per: Per, pseudonyms: Pseudonyms | No
                 with database.write() as writing:  # before any of it is on disk
                     audit.record_shown(writing, actor, what, patients)
                 for part in parts:
-                    people, *values = zip(*part, strict=True)
+                    _, people, *values = zip(*part, strict=True)
                     named = list(zip(chosen, values, strict=True))
                     counts.update(
                         {each.name: sum(flags) for each, flags in named if each.name in MARKS}, rows=len(part)
