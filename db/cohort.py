@@ -14,7 +14,7 @@ from db.models import EyeHistory, Patient, Run
 
 Rows = Sequence[Sequence[Any]]
 
-_PATIENTS_AT_ONCE = 500  # whose pages fit the cache
+_PATIENTS_AT_ONCE = 1000  # whose pages fit the cache
 _ROWS_AT_ONCE = 1000
 _PERSON = "LENGTH(m.patient_id) || ':' || m.patient_id || COALESCE(m.issuer, '')"
 
