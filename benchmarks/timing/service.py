@@ -20,6 +20,7 @@ from daemon.demo.pacs import Pacs
 from daemon.dicom.parsing import encode
 
 _PAUSE_SECONDS = 0.3  # for the objects that follow
+_UPKEEP_SECONDS = 6  # until the objects that were delivered are deleted
 
 
 def daemon(setting: Setting) -> None:
@@ -54,6 +55,7 @@ def reprocessing(setting: Setting) -> None:
         process = psutil.Process(child.process.pid)
         for name, options in (("no reports", ()), ("reported before", ("--send",))):
             child.command("import", str(folder), *options)
+            time.sleep(_UPKEEP_SECONDS if options else 0)
             before = sum(process.cpu_times()[:2])
             took = seconds(partial(child.command, "reprocess", "--all", "--force"))
             own = sum(process.cpu_times()[:2]) - before

@@ -41,6 +41,11 @@ _DROP_OF_IMAGES = delete(Report).where(
     _IS_OPEN,
     Report.result_id.in_(select(StoredResult.id).where(StoredResult.image_id.in_(bindparam("images", expanding=True)))),
 )
+_DRAWN = (
+    select(StoredResult.image_id, Report.study_id)
+    .join(Report, Report.result_id == StoredResult.id)
+    .where(StoredResult.image_id.in_(bindparam("images", expanding=True)), ~_IS_OPEN)
+)
 _ADD = insert(Report)
 _REPORTED = select(Study.id).where(
     Study.id.in_(_IN_STUDIES),
@@ -56,17 +61,21 @@ def queue(session: Session, result_id: int, priority: Priority) -> None:
 
 
 def queue_all(session: Session, results: Mapping[StoredResult, Priority]) -> None:
-    rows, changes = [], []
+    """A photo whose pictures were written needs no task of its own: its study's corrects them, if need be."""
+    if not (images := [result.image_id for result in results if result.image.study_id]):
+        return
+    connection, rows, changes = session.connection(), [], []
+    connection.execute(_DROP_OF_IMAGES, {"images": images})
+    drawn = {(image_id, study_id) for image_id, study_id in connection.execute(_DRAWN, {"images": images})}
     for result, priority in results.items():
         if study_id := result.image.study_id:
             deadline = now() + PATIENCE if priority is Priority.LIVE else None
-            rows.append({"study_id": study_id, "result_id": result.id, "deadline": deadline})
             changes.append((study_id, result.image.received_at, deadline))
+            if deadline or (result.image_id, study_id) not in drawn:
+                rows.append({"study_id": study_id, "result_id": result.id, "deadline": deadline})
     if rows:
-        images = [result.image_id for result in results if result.image.study_id]
-        session.connection().execute(_DROP_OF_IMAGES, {"images": images})
-        session.connection().execute(_ADD, rows)
-        _open(session, changes)
+        connection.execute(_ADD, rows)
+    _open(session, changes)
 
 
 def reconsider(session: Session, *study_ids: int) -> None:
