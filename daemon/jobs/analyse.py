@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 CPU_BATCH = 2
 """A CPU gains little from more, and a live image may have to wait for one batch."""
+BACKLOG_BATCH = 6
 GPU_BATCH = 32
 
 
@@ -48,7 +49,12 @@ class AnalysisDispatcher(Dispatcher[QueuedImage, Outcome]):
 
     def claim(self, session: Session, worker: Worker, in_flight: Collection[int]) -> Batch[QueuedImage] | None:
         size = self.context.settings.batch_size or (GPU_BATCH if worker.allocation.on_gpu else CPU_BATCH)
-        if not (jobs := self.next_batch(session, size, in_flight)):
+        if worker.allocation.for_backlog and not self.context.settings.batch_size:
+            waiting = self.next_batch(session, 4 * BACKLOG_BATCH, in_flight)
+            jobs = waiting[: max(1, len(waiting) // 4)]  # fewer towards the end, so that the workers end together
+        else:
+            jobs = self.next_batch(session, size, in_flight)
+        if not jobs:
             return None
         return Batch({job.run_id: job for job in jobs}, jobs[0].priority <= Priority.PRIOR, jobs[0].failures > 0)
 
