@@ -9,10 +9,8 @@ from sqlalchemy.orm import Session
 
 from daemon.analysis.rows import anatomy_in
 from daemon.context import Context
-from daemon.jobs.burst import Burst
 from daemon.jobs.dispatcher import Batch, Dispatcher
 from daemon.review.trace import keep_corrections
-from daemon.runtime.cores import CORES_A_WORKER, usable_cores
 from daemon.runtime.store import DamagedFile
 from daemon.workers import tasks
 from daemon.workers.base import Worker
@@ -38,12 +36,10 @@ Outcome = tuple[QueuedImage, PackedAnalysis | DamagedFile]
 class AnalysisDispatcher(Dispatcher[QueuedImage, Outcome]):
     stage = "analysis"
 
-    def __init__(self, context: Context, is_night: Callable[[], bool], burst: Burst) -> None:
+    def __init__(self, context: Context, is_night: Callable[[], bool]) -> None:
         super().__init__(context)
         self.fingerprint = context.toolkit.fingerprint()
         self._is_night = is_night
-        self._burst = burst
-        self._shares_cores = not context.settings.cluster and usable_cores() <= CORES_A_WORKER
         self.highest, self.lowest = Priority.LIVE, Priority.NIGHTLY  # of the runs that it takes
         self.task = partial(tasks.analyse, context.toolkit, self.fingerprint, files=())
 
@@ -63,8 +59,6 @@ class AnalysisDispatcher(Dispatcher[QueuedImage, Outcome]):
         return runs.next_batch(session, size, lowest, in_flight, self.highest)
 
     def perform(self, worker: Worker, batch: Batch[QueuedImage]) -> dict[int, Outcome]:
-        if self._shares_cores and not worker.allocation.on_gpu:
-            self._burst.wait(self.context.scheduler.stopping)
         jobs = batch.tasks.values()
         log.debug("Worker %s takes %d images", worker.name, len(jobs))
         task = partial(self.task, worker.allocation, files=[self._load(worker, job) for job in jobs])

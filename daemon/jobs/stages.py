@@ -10,7 +10,6 @@ from daemon.context import Context
 from daemon.exceptions import Problem
 from daemon.jobs.analyse import CPU_BATCH, AnalysisDispatcher
 from daemon.jobs.backlog import BacklogWorkers
-from daemon.jobs.burst import Burst
 from daemon.jobs.compare import ComparisonDispatcher
 from daemon.jobs.deliver import Deliveries
 from daemon.jobs.report import ReportDispatcher
@@ -52,9 +51,8 @@ class Stages:
         self.context = context = Context(settings, database, store, Monitor(database, store), scheduler, toolkit)
         self._workers = ExitStack()
 
-        self._burst = Burst()
-        self.analysis = AnalysisDispatcher(context, is_night, self._burst)
-        self._backlog = AnalysisDispatcher(context, is_night, self._burst)
+        self.analysis = AnalysisDispatcher(context, is_night)
+        self._backlog = AnalysisDispatcher(context, is_night)
         self._reports = ReportDispatcher(context)
         self._comparisons = comparisons = ComparisonDispatcher(context)
         self.analysis.following = self._backlog.following = [comparisons, self._reports]
@@ -98,13 +96,6 @@ class Stages:
         """There may be something new to analyse or to report."""
         self.analysis.wake()
         self._reports.wake()
-
-    def note_arrival(self) -> None:
-        self._burst.note_arrival()
-        if self._burst.seconds_left():
-            self.analysis.wake()
-        else:
-            self.wake()
 
     def _local(self, name: str, allocation: Allocation, warm: Callable[[], object]) -> LocalWorker:
         worker = LocalWorker(name, allocation, warm, self.context.settings.log_level)

@@ -2,12 +2,11 @@
 
 import queue
 from datetime import UTC
-from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import pytest
 
-from daemon.jobs import burst, recorder
+from daemon.jobs import recorder
 from daemon.jobs.dispatcher import Batch, Dispatcher
 from daemon.jobs.scheduler import Scheduler
 from daemon.workers.base import Allocation, WorkFailed
@@ -80,20 +79,3 @@ def test_a_backlog_is_recorded_together_and_one_bad_outcome_fails_alone(schedule
         stage.take(1)[number].put(None)
     wait_for(lambda: not stage.pending)
     assert (stage.transactions, stage.failed) == ([[0], [2]] if failed else [[0, 1, 2]], failed)
-
-
-@pytest.mark.parametrize(("a_second", "until", "waited"), [(10, 60, 0), (100, 1, 1.1), (100, 60, 3)])
-def test_a_batch_waits_for_a_burst_but_not_for_a_clinic_or_a_whole_archive(monkeypatch, a_second, until, waited):
-    clock, arrivals = SimpleNamespace(now=0), burst.Burst()
-
-    def wait(seconds):
-        for _ in range(max(1, round(seconds * a_second))):
-            clock.now += 1 / a_second
-            if clock.now < until:
-                arrivals.note_arrival()
-
-    monkeypatch.setattr(burst, "monotonic", lambda: clock.now)
-    wait(burst.ARRIVALS / a_second)
-    began = clock.now
-    arrivals.wait(SimpleNamespace(wait=wait))
-    assert clock.now - began == pytest.approx(waited, abs=0.1)
