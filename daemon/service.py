@@ -103,7 +103,7 @@ class Service:
                 destinations.reconcile(session, self._titles)
 
     def _on_arrival(self) -> None:
-        self.stages.wake()
+        self.stages.analysis.wake()
         if self._fetcher:
             self._fetcher.wake()
 

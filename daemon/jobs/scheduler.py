@@ -49,7 +49,7 @@ class Job:
         self.trouble: str | None = None  # why its last turn failed
         self._scheduler = scheduler
         self._function = function
-        self._again = False
+        self._again = self._cancelled = False
         self._lock = threading.Lock()
         self._pause = 0.0
         self._paused_until = 0.0
@@ -59,7 +59,7 @@ class Job:
             self._scheduler.threads.submit(self._run)
 
     def cancel(self) -> None:
-        self.trouble = None
+        self.trouble, self._cancelled = None, True
         self._scheduler.remove(self)
 
     def _begin(self) -> bool:
@@ -76,7 +76,7 @@ class Job:
                 self._function()
                 self.trouble, self._pause = None, 0
             except Exception as error:  # the work is still in the database, for the next turn
-                if (trouble := describe(error)) != self.trouble and not self._scheduler.stopping.is_set():
+                if (trouble := describe(error)) != self.trouble and not self._has_ended():
                     expected = isinstance(error, Problem | DatabaseError | OSError)
                     log.error("%s is held up: %s", self.name, trouble, exc_info=not expected)
                 self.trouble, self._pause = trouble, min(LONGEST_PAUSE_SECONDS, 2 * self._pause or 1)

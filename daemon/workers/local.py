@@ -11,6 +11,9 @@ from daemon.workers.base import START_SECONDS, Allocation, MachineFault, T, Unav
 from daemon.workers.faults import guarded
 from daemon.workers.processes import start_process
 
+NICENESS, BACKLOG_NICENESS = 14, 19
+"""Receipt on two cores slows below the first."""
+
 
 class WorkerLost(WorkFailed):
     """The process died."""
@@ -36,7 +39,9 @@ class LocalWorker:
         with self._lock:
             if self._closed:
                 raise Unavailable("The daemon is stopping")
-            self._pool = start_process(self.name, self._log_level, 10 if self.allocation.for_backlog else 5)
+            self._pool = start_process(
+                self.name, self._log_level, BACKLOG_NICENESS if self.allocation.for_backlog else NICENESS
+            )
         try:
             self.run(self._warm, START_SECONDS)
         except (WorkFailed, Unavailable) as error:

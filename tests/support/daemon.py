@@ -72,7 +72,10 @@ class Daemon:
         """Returns once it listens, which is before its workers are warm."""
         with self.log_file.open("a") as log:
             command = [sys.executable, "-m", *self._module]
-            self.process = subprocess.Popen(command, stdout=log, stderr=log, cwd=ROOT, env=self.environment)
+            # In its own session, as a service is: its workers then do not give way to other tests.
+            self.process = subprocess.Popen(
+                command, stdout=log, stderr=log, cwd=ROOT, env=self.environment, start_new_session=True
+            )
         self.wait_for(lambda: is_listening(self.port))
         return self
 
