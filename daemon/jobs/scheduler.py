@@ -88,7 +88,10 @@ class Job:
             return self.busy
 
     def _may_run(self) -> bool:
-        return self._scheduler.is_running and time.monotonic() >= self._paused_until
+        return self._scheduler.is_running and not self._cancelled and time.monotonic() >= self._paused_until
+
+    def _has_ended(self) -> bool:
+        return self._cancelled or self._scheduler.stopping.is_set()
 
 
 def troubles(jobs: Iterable[Job]) -> list[str]:
