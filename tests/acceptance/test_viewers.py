@@ -36,6 +36,11 @@ return all('polyline').length > 2 && {{
     marks: all('circle').map(circle => inImage(circle.cx.baseVal.value, circle.cy.baseVal.value)),
     words: all('tspan').map(span => span.textContent),
 }}"""
+SETTLED = f"""{VIEWPORT}
+return new Promise(resolve => {{
+    viewport.element.addEventListener('CORNERSTONE_IMAGE_RENDERED', () => requestIdleCallback(() => resolve(true)));
+    setTimeout(resolve, 5000, false);
+}})"""
 ON_SCREEN = f"""{VIEWPORT}
 const corner = viewport.element.getBoundingClientRect(), image = viewport.getImageData().imageData;
 return arguments[0].map(point => viewport.worldToCanvas(image.indexToWorld([...point, 0])))
@@ -64,6 +69,7 @@ def test_ohif_draws_the_angle_and_the_lesions(settings, database, tmp_path):
     notice = clinic.write().sr
 
     with ohif(tmp_path / "profile", map(clinic.save, [*photos, *first, *second, notice])) as viewer:
+        viewer.until(SETTLED)  # OHIF throws if a viewport is replaced while its first picture loads
         viewer.show(second.sr)
         drawn = viewer.until(DRAWING)
         assert "Arcade angle: 128.40 deg" in drawn["words"]

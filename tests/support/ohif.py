@@ -99,7 +99,8 @@ class Viewer:
 
     def until(self, script, *arguments):
         def result():
-            assert not self.errors
+            errors = self.errors
+            assert not errors, errors
             return self.browser.execute_script(script, *arguments)
 
         return wait_for(result, 180, script)
