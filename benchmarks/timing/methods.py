@@ -12,7 +12,7 @@ from pipeline.analyser import Analyser
 from pipeline.terms import Method, Options
 
 _STEPS = {
-    "all four curves on the trace": (Method.DEFAULT, SMALL, "pipeline.arcade.measure.fit_models", 30),
+    "all four curves on the trace": (Method.DEFAULT, SMALL, "pipeline.arcade.assembly.fit_models", 30),
     "the spline's RANSAC": (Method.SPLINE, SMALL, "pipeline.papers.arcade.search_spline", 100),
     "the Jacobi series' BUMDA": (Method.JACOBI, SMALL, "pipeline.papers.arcade.search_jacobi", 100),
     "region growing": (Method.REGION_GROWING, ANGIOGRAM, "pipeline.retinopathy.measure.outline_as_published", 50),
