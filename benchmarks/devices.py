@@ -1,12 +1,19 @@
-"""The rate of `fundusd analyze` on a device, and how far its angles are from the CPU's."""
+"""The rates of `fundusd analyze` and of the daemon on a device, and how far its results are from the CPU's."""
 
 import argparse
 import json
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing.meters import show, time_analyze
+import psutil
+
+from benchmarks.timing.meters import seconds, show, time_analyze
 from benchmarks.timing.pictures import LARGE, SMALL, pictures, write_files
+from benchmarks.timing.service import archive, warm_daemon
+
+PARTS = ["throughput", "daemon", "agreement"]
 
 
 def throughput(files: list[bytes], device: str, count: int, scratch: Path) -> None:
@@ -15,6 +22,26 @@ def throughput(files: list[bytes], device: str, count: int, scratch: Path) -> No
     short, long = (time_analyze(write_files(files, n, scratch / str(n)), "--device", device)[0] for n in (few, count))
     show(f"{count} photos, start-up included", count / long, "/s")
     show("further photos (the target is for an H100 and 16 cores)", (count - few) / (long - short), "/s", least=100)
+
+
+def daemon(data: Path | None, device: str, count: int, scratch: Path) -> None:
+    """Of eyes with two visits, each command from its start to the last verdict."""
+    folder = archive(data, scratch, LARGE, count, 2)
+    with warm_daemon(f'devices = ["{device}"]') as (_, child, _):
+        process = psutil.Process(child.process.pid)
+        for command in (("import", str(folder)), ("reprocess", "--all", "--force")):
+            before = _processor_seconds(process)
+            show(f"{command[0]} of {count}", count / seconds(partial(child.command, *command)), "/s", least=100)
+            spent = (_processor_seconds(process) - before).most_common()
+            print("  processor ms a photo:", ", ".join(f"{name} {1000 * each / count:.0f}" for name, each in spent))
+
+
+def _processor_seconds(daemon: psutil.Process) -> Counter[str]:
+    """By kind of worker."""
+    spent = Counter(daemon=sum(daemon.cpu_times()[:2]))
+    for worker in daemon.children(recursive=True):
+        spent[worker.name().partition("-")[0]] += sum(worker.cpu_times()[:2])
+    return spent
 
 
 def agreement(files: list[bytes], device: str, scratch: Path) -> None:
@@ -33,11 +60,13 @@ if __name__ == "__main__":
     )
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--count", type=int, default=4000, help="photos in the longer run")
-    parser.add_argument("--only", choices=["throughput", "agreement"])
+    parser.add_argument("--only", choices=PARTS, action="append")
     arguments = parser.parse_args()
-    large = pictures(LARGE, arguments.data)
+    large, parts = pictures(LARGE, arguments.data), arguments.only or PARTS
     with TemporaryDirectory() as scratch:
-        if arguments.only != "agreement":
+        if "throughput" in parts:
             throughput(large, arguments.device, arguments.count, Path(scratch))
-        if arguments.only != "throughput":
+        if "daemon" in parts:
+            daemon(arguments.data, arguments.device, arguments.count // 2, Path(scratch))
+        if "agreement" in parts:
             agreement(large + pictures(SMALL, arguments.data), arguments.device, Path(scratch))

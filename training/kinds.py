@@ -116,5 +116,5 @@ if __name__ == "__main__":
     folder, describe = parser.parse_args().data, DescriberRunner(choose_device(None))
     examples = [*as_taken(folder), *made_up(np.random.default_rng(0), folder)]
     examples += out_of_focus(np.random.default_rng(0), folder)
-    described = np.array([describe(view) for _, view in examples])
+    described = np.array(describe([view for _, view in examples]))
     save_file(fit(described, np.array([picture.value for picture, _ in examples])), WEIGHTS / "kinds.safetensors")

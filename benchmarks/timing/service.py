@@ -34,7 +34,7 @@ def daemon(setting: Setting) -> None:
 
 def live(setting: Setting) -> None:
     began, files = time.perf_counter(), pictures(LARGE, setting.data)
-    with _warm_daemon() as (pacs, child, site), peak_memory(child.process.pid) as peaks:
+    with warm_daemon() as (pacs, child, site), peak_memory(child.process.pid) as peaks:
         show("serve, until its workers are warm", time.perf_counter() - began, "s")
         push = partial(_push_to_overlay, pacs, child, files, setting.count)
         show("push to overlay, idle (median)", push("idle", lambda: None) / setting.u, "U", most=0.5)
@@ -50,8 +50,8 @@ def live(setting: Setting) -> None:
 def reprocessing(setting: Setting) -> None:
     """Of eyes with five visits. The daemon's time includes its timers, which tick however few images pass."""
     count = 4 * setting.count
-    folder = _archive(setting, LARGE, count, 5)
-    with _warm_daemon() as (_, child, _):
+    folder = archive(setting.data, setting.scratch, LARGE, count, 5)
+    with warm_daemon() as (_, child, _):
         process = psutil.Process(child.process.pid)
         for name, options in (("no reports", ()), ("reported before", ("--send",))):
             child.command("import", str(folder), *options)
@@ -66,29 +66,29 @@ def reprocessing(setting: Setting) -> None:
 def importing(setting: Setting, kind: str) -> None:
     """Of eyes with two visits, from the command's start to its end."""
     count = 6 * setting.count
-    folder = _archive(setting, kind, count, 2)
+    folder = archive(setting.data, setting.scratch, kind, count, 2)
     analyze = time_analyze(folder, "--device", "cpu")[0]
     show(f"analyze of {count}", analyze, "s")
     command = [*COMMAND, "import", str(folder), "--data-dir", str(setting.scratch / f"{kind} data")]
     alone = seconds(partial(subprocess.run, command, capture_output=True, check=True))
     show("import of the same, over analyze", alone / analyze, "×", most=1.15)
-    with _warm_daemon() as (_, child, _):
+    with warm_daemon() as (_, child, _):
         beside = seconds(partial(child.command, "import", str(folder)))
     show("  with a daemon running", beside / analyze, "×", most=1.15)
 
 
 @contextmanager
-def _warm_daemon() -> Iterator[tuple[Pacs, Child, httpx.Client]]:
-    with Pacs() as pacs, running_daemon(pacs.address, f'destinations = ["{pacs.address}"]') as child:
+def warm_daemon(settings: str = "") -> Iterator[tuple[Pacs, Child, httpx.Client]]:
+    with Pacs() as pacs, running_daemon(pacs.address, f'destinations = ["{pacs.address}"]\n{settings}') as child:
         address, token = child.site_address().split("#token=")
         with httpx.Client(base_url=address, headers={"Authorization": f"Bearer {token}"}, trust_env=False) as site:
             child.wait_for(lambda: site.get("/healthz").is_success, "the workers")
             yield pacs, child, site
 
 
-def _archive(setting: Setting, kind: str, count: int, visits_an_eye: int) -> Path:
-    files = [encode(visit) for visit in visits(pictures(kind, setting.data), count, "archive", visits_an_eye)]
-    return write_files(files, count, setting.scratch / f"{kind}, {visits_an_eye} visits")
+def archive(data: Path | None, scratch: Path, kind: str, count: int, visits_an_eye: int) -> Path:
+    files = [encode(visit) for visit in visits(pictures(kind, data), count, "archive", visits_an_eye)]
+    return write_files(files, count, scratch / f"{kind}, {visits_an_eye} visits")
 
 
 def _push_to_overlay(

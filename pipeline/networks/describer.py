@@ -3,6 +3,8 @@
 It was never tuned to retinas, so it keeps apart things that no retinal set holds.
 """
 
+from functools import cached_property
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -49,8 +51,12 @@ class Describer(nn.Module):
             inputs = width
         self.top = ConvNorm(inputs, 1280, 1)
 
+    @cached_property
+    def _norm(self) -> Tensor:
+        return next(self.parameters()).new_tensor([_MEAN, _DEVIATION])
+
     def forward(self, views: Tensor) -> Tensor:
-        x = (views - views.new_tensor(_MEAN)) / views.new_tensor(_DEVIATION)
+        x = (views - self._norm[0]) / self._norm[1]
         x, described = F.silu(self.stem(x.permute(0, 3, 1, 2))), []
         for stage in self.stages:
             for block in stage.children():

@@ -1,5 +1,6 @@
 """Loads weights and runs networks, the same way on a CPU and on a GPU."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,53 +37,84 @@ def _fold_norms(module: nn.Module) -> None:
             _fold_norms(child)
 
 
-class DescriberRunner:
-    """In float32: distances between descriptions would magnify coarser rounding."""
+class _Batches(ABC):
+    """Runs views of one size together."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
+        # A CPU is fastest on one picture at a time, which stays in its cache.
+        self.batch = 1 if device.type == "cpu" else _GPU_BATCH
+
+    @abstractmethod
+    def forward(self, views: Sequence[Pixels]) -> Sequence[Tensor]: ...
+
+    def _run(self, views: Sequence[Pixels]) -> list[tuple[Values, ...]]:
+        outputs: dict[int, tuple[Values, ...]] = {}
+        while waiting := [index for index in range(len(views)) if index not in outputs]:
+            alike = [index for index in waiting if views[index].shape == views[waiting[0]].shape][: self.batch]
+            try:
+                tensors = self.forward([views[index] for index in alike])
+            except torch.OutOfMemoryError:
+                if len(alike) == 1:
+                    raise
+                self.batch = min(self.batch, len(alike) // 2)
+                continue
+            outputs |= zip(alike, zip(*self._to_host(tensors), strict=True), strict=True)
+        return [outputs[index] for index in range(len(views))]
+
+    def _to_device(self, views: Sequence[Pixels]) -> Tensor:
+        batch = torch.empty((len(views), *views[0].shape), dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+        np.stack(views, out=batch.numpy())
+        return batch.to(self.device, non_blocking=True)
+
+    def _to_host(self, tensors: Sequence[Tensor]) -> list[Values]:
+        copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
+        if self.device.type == "cuda":  # a plain copy would wait by spinning, on a core that the tracing needs
+            copied = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
+            copied.record(torch.cuda.current_stream(self.device))
+            copied.synchronize()
+        return [copy.numpy() for copy in copies]
+
+
+class DescriberRunner(_Batches):
+    """Distances between descriptions magnify rounding. A GPU's convolutions would cut float32 to ten bits."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        self._precision = torch.float32 if device.type == "cpu" else torch.float64
         with torch.device("meta"):
             self.network = Describer().eval()
         self.network.load_state_dict(
             {key: torch.from_numpy(value) for key, value in read_floats("describer").items()}, assign=True
         )
         _fold_norms(self.network)
-        self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(device, self._precision).to(memory_format=torch.channels_last)
+
+    def __call__(self, views: Sequence[Pixels]) -> list[Values]:
+        return [description for (description,) in self._run(views)]
 
     @torch.inference_mode()
-    def __call__(self, view: Pixels) -> Values:
-        return np.asarray(self.network(torch.from_numpy(view[None]).to(self.device).float())[0].cpu())
+    def forward(self, views: Sequence[Pixels]) -> tuple[Tensor]:
+        return (self.network(self._to_device(views).to(self._precision)).float(),)
 
 
-class Runner:
+class Runner(_Batches):
     """One segmenter, ready on one device. `network` stands in for the shipped one."""
 
     def __init__(self, design: Design, device: torch.device, network: Segmenter | None = None) -> None:
-        self.design, self.device = design, device
+        super().__init__(device)
+        self.design = design
         is_x86 = device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX")
         layer = OneDnnLayer if is_x86 else IntegerLayer
         self.network = (network or load_segmenter(design, layer)).to(device)
-        # A CPU is fastest on one picture at a time, which stays in its cache.
-        self.batch = 1 if device.type == "cpu" else _GPU_BATCH
 
     def __call__(self, views: Sequence[Pixels]) -> list[tuple[Values, Values]]:
         """For each flattened view, float32 logits: its maps (maps, rows, columns) and its classes."""
-        outputs: dict[int, tuple[Values, Values]] = {}
-        while waiting := [index for index in range(len(views)) if index not in outputs]:
-            alike = [index for index in waiting if views[index].shape == views[waiting[0]].shape][: self.batch]
-            try:
-                maps, classes = self.forward([views[index] for index in alike])
-            except torch.OutOfMemoryError:
-                if len(alike) == 1:
-                    raise
-                self.batch = min(self.batch, len(alike) // 2)
-                continue
-            outputs |= zip(alike, zip(maps.cpu().numpy(), classes.cpu().numpy(), strict=True), strict=True)
-        return [outputs[index] for index in range(len(views))]
+        return [(maps, classes) for maps, classes in self._run(views)]
 
     @torch.inference_mode()
     def forward(self, views: Sequence[Pixels]) -> tuple[Tensor, Tensor]:
-        maps, classes = self.network(torch.from_numpy(np.stack(views)).to(self.device).permute(0, 3, 1, 2))
+        maps, classes = self.network(self._to_device(views).permute(0, 3, 1, 2))
         return maps, classes.float()
 
 
@@ -108,4 +140,4 @@ class LocalNetworks:
         return self._runners[design](flattened)
 
     def describe(self, views: Sequence[Pixels]) -> list[Values]:
-        return [self._describer(view) for view in views]
+        return self._describer(views)
