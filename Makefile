@@ -1,8 +1,9 @@
 # Every target installs what it needs into $(VENV) first. Pass options with ARGS, as in: make run ARGS="--port 104"
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$(file < .python-version)),python3)
 VENV ?= .venv
-TORCH = torch==2.13.0
 BIN = $(VENV)/bin
+# Six gigabytes, which check-wheel borrows and does not install again.
+TORCH_FILES = $(abspath $(wildcard $(addprefix $(VENV)/lib/python*/site-packages/,*torch* nvidia* cuda* triton*)))
 
 .PHONY: help install demo run test lint wheel check-wheel
 
@@ -32,20 +33,21 @@ wheel: $(VENV)/.installed-dev ## build the wheel into dist/
 
 check-wheel: wheel ## install the wheel outside the checkout, and run the demo from it
 	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; unset PYTHONPATH; \
-	$(PYTHON) -m venv "$$away/venv"; \
-	"$$away/venv/bin/pip" install --quiet --no-compile $(TORCH) dist/*.whl; \
+	$(BIN)/python -m venv "$$away/venv"; \
+	ln -s $(TORCH_FILES) "$$away"/venv/lib/python*/site-packages; \
+	"$$away/venv/bin/pip" install --quiet --no-compile dist/*.whl; \
 	cd "$$away"; venv/bin/fundusd demo </dev/null
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "fundusd needs Python 3.11 or later: set PYTHON")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 14) else "fundusd needs Python 3.14: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install $(TORCH) --editable .
+	$(BIN)/pip install --editable .
 	@$(BIN)/python -m compileall -q daemon db migrations pipeline
 	@touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install $(TORCH) --editable '.[dev]'
+	$(BIN)/pip install --editable '.[dev]'
 	@$(BIN)/python -m compileall -q daemon db migrations pipeline
 	@touch $@ $(VENV)/.installed

@@ -16,7 +16,7 @@ def repack(database: Database) -> None:
     if not database.is_sqlite:
         return
     file = str(database.engine.url.database)
-    with closing(sqlite3.connect(file, WRITE_WAIT_SECONDS, isolation_level=None)) as connection:
+    with closing(sqlite3.connect(file, timeout=WRITE_WAIT_SECONDS, isolation_level=None)) as connection:
         for pragma in (*SQLITE_PRAGMAS, "foreign_keys = OFF", "temp_store = MEMORY", "cache_size = -200000"):
             connection.execute(f"PRAGMA {pragma}")
         for table in TABLES:

@@ -33,7 +33,7 @@ def _empty_log(database: Database) -> bool:
     _reminder(database).unlink(missing_ok=True)  # first, or an erasure that ends meanwhile would lose its own
     is_busy = True
     try:
-        with closing(sqlite3.connect(str(database.engine.url.database), WRITERS_WAIT_SECONDS)) as connection:
+        with closing(sqlite3.connect(str(database.engine.url.database), timeout=WRITERS_WAIT_SECONDS)) as connection:
             is_busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     except sqlite3.OperationalError:  # locked for longer than it waits
         pass

@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t fundusd .
-FROM python:3.11-slim-bookworm AS build
-RUN python -m venv /opt/fundusd && /opt/fundusd/bin/pip install --no-cache-dir torch==2.13.0
+FROM python:3.14-slim-bookworm AS build
+RUN python -m venv /opt/fundusd && /opt/fundusd/bin/pip install --no-cache-dir torch
 WORKDIR /src
 COPY pyproject.toml README.md ./
 COPY daemon daemon
@@ -9,7 +9,7 @@ COPY migrations migrations
 COPY pipeline pipeline
 RUN /opt/fundusd/bin/pip install --no-cache-dir '.[postgres,cluster]'
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 # pg_dump and pg_restore, for `fundusd backup`: version 15, as in compose.yaml. A newer server needs a newer client.
 # The fonts print names of any script in the PDF.
 RUN apt-get update && apt-get install -y --no-install-recommends postgresql-client fonts-noto-core fonts-noto-cjk \

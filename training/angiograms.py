@@ -46,7 +46,7 @@ class Patches:
         elif choice < 0.68:
             view, labels = self.occluded[rng.integers(len(self.occluded))]
             if rng.random() < 0.4:
-                centre = rng.choice(np.argwhere(labels[..., 0] > 127))[::-1] + rng.normal(0, 30, 2)
+                centre = np.flip(rng.choice(np.argwhere(labels[..., 0] > 127))) + rng.normal(0, 30, 2)
             grey, inside, targets[1] = self.cut(rng, view, labels, centre, scale)
             if rng.random() < 0.5:
                 drawn_angiograms.vary_nonperfusion(rng, grey, targets[1])

@@ -48,7 +48,7 @@ class FloatRunner(Runner):
     def __init__(self, design: Design, weights: Path | None = None) -> None:
         network = Segmenter(design, float_layer).eval()
         network.load_state_dict(load_file(weights or FLOAT_WEIGHTS / f"{design.name}.safetensors"))
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
         super().__init__(design, choose_device(None), network)
 
     def __call__(self, views: Sequence[Pixels]) -> list[tuple[Values, Values]]:

@@ -53,7 +53,7 @@ def train_unet(samples: list[Sample], rng: Generator, steps: int) -> nn.Module:
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d) and layer is not network.head:
             nn.init.kaiming_normal_(layer.weight)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     patches = _patches(samples, rng)
 
     def loss() -> Tensor:

@@ -29,8 +29,14 @@ NO_PAGE = "There is no page at this address."
 
 
 def create_app(settings: Settings, database: Database, monitor: Monitor, fingerprint: str, compare: Compare) -> FastAPI:
-    # No /docs: that page would load its scripts from the internet.
-    app = FastAPI(title="fundusd", version=version("fundusd"), description=DISCLAIMER, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="fundusd",
+        version=version("fundusd"),
+        description=DISCLAIMER,
+        docs_url=None,  # that page would load its scripts from the internet
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # addresses and errors can name patients
+    )
     app.router.redirect_slashes = False  # behind a proxy it would redirect to plain HTTP
     app.state.backend = Backend(settings, database, monitor, fingerprint, compare)
     app.state.counts = operations.CountCache(app.state.backend)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from pipeline import geometry
-from pipeline.arrays import Mask, Points, Values
+from pipeline.arrays import Mask, Pixels, Points, Values
 from pipeline.comparison.records import PairedChange
 from pipeline.comparison.signature import Signature
 from pipeline.terms import Region
@@ -130,7 +130,7 @@ class _Chart:
 
     def has_near(self, points: Points, family: _Family) -> Mask:
         if family not in self._near:
-            lesions = np.max([self._masks[region] for region in family if region in self._masks], axis=0)
+            lesions: Pixels = np.max([self._masks[region] for region in family if region in self._masks], axis=0)
             reach = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(_SAME_PLACE * frame.D) + 1,) * 2)
             self._near[family] = cv2.dilate(lesions, reach)
         return np.asarray(_looked_up(self._near[family], geometry.apply(self._to_chart, points)) > 0)

@@ -56,7 +56,7 @@ class PublishedArcade:
 
     def _load(self, network: nn.Module, name: str) -> nn.Module:
         network.load_state_dict(load_file(WEIGHTS / f"{name}.safetensors"))
-        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(self.device).to(memory_format=torch.channels_last)
         return network.eval()
 
     @torch.inference_mode()

@@ -38,7 +38,7 @@ class Candidates:
 
 def evolve(candidates: Candidates, centres: Values, odds: Values, rng: Generator) -> tuple[Values, Values]:
     """The best centres and choice of seeds. The first generation lies about `centres`, and takes seeds by `odds`."""
-    genes = np.hstack([np.tile(centres, (POPULATION, 1)), rng.random((POPULATION, len(odds))) < odds])
+    genes: Values = np.hstack([np.tile(centres, (POPULATION, 1)), rng.random((POPULATION, len(odds))) < odds])
     count, everyone = len(centres), np.arange(POPULATION)
     genes[1:, :count] += rng.normal(0, _CENTRE_STEP, (POPULATION - 1, count))
     for _ in range(GENERATIONS):

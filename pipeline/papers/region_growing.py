@@ -115,4 +115,4 @@ def _middle(field: Mask) -> Mask:
 
 def _largest_patch(mask: Mask) -> Mask:
     patches = cv2.connectedComponents(mask.astype(np.uint8))[1]
-    return np.asarray(mask & (patches == np.bincount(patches[mask], minlength=1).argmax()))
+    return np.asarray(mask & (patches == np.bincount(patches[mask].astype(np.intp), minlength=1).argmax()))

@@ -87,7 +87,7 @@ def _decode_lossy(stream: Stream, convert: bool) -> Values:
     except ValueError as error:
         if not _is_harmless(str(error), stream):
             raise BadFile(DAMAGED) from error
-    return imagecodecs.jpeg8_decode(data, outcolorspace="RGB")
+    return np.asarray(imagecodecs.jpeg8_decode(data, outcolorspace="RGB"))
 
 
 def _is_harmless(warning: str, stream: Stream) -> bool:

@@ -46,7 +46,7 @@ def whole_samples(data: bytes) -> Values:
     if samples.dtype.kind == "u" and samples.itemsize <= 2:
         return samples
     scaled = np.nan_to_num(samples.astype(np.float32), posinf=0, neginf=0)
-    scaled -= min(0, scaled.min())
+    scaled -= scaled.min(initial=0)
     is_whole = samples.dtype.kind != "f" and scaled.max() < 2**16
     return np.asarray(scaled if is_whole else scaled * (2**16 - 1) / (scaled.max() or 1), np.uint16)
 
