@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol
 
 import cv2
 import numpy as np
@@ -38,8 +38,6 @@ from pipeline.vessels.measure import add_vessels
 if TYPE_CHECKING:
     from pipeline.papers.arcade import PublishedArcade
 
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 _MOST_AT_ONCE = 16  # photos whose maps are in memory together
 
 
@@ -124,7 +122,7 @@ class Analyser:
         results |= {i: add_attention(result) for i, result in results.items() if i not in scenes}
         return [replace(results[i], seconds=seconds) for i in range(len(photos))]
 
-    def _each(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    def _each[Item, Outcome](self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
         return list(self._pool.map(work, items))
 
     def _segment(self, design: Design, views: Sequence[Pixels]) -> list[tuple[Values, Values]]:

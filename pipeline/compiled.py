@@ -1,15 +1,13 @@
 """Compiles the loops that arrays cannot express."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.registry import cpu_target
 
-Loop = TypeVar("Loop", bound=Callable[..., Any])
 
-
-def compiled(loop: Loop, fastmath: bool = False) -> Loop:
+def compiled[Loop: Callable[..., Any]](loop: Loop, fastmath: bool = False) -> Loop:
     """Releases the GIL. The machine code is kept beside the source or, failing that, in the user's cache folder."""
     try:
         return cast(Loop, numba.njit(loop, cache=True, nogil=True, fastmath=fastmath))
@@ -17,7 +15,7 @@ def compiled(loop: Loop, fastmath: bool = False) -> Loop:
         return cast(Loop, numba.njit(loop, nogil=True, fastmath=fastmath))
 
 
-def compiled_loosely(loop: Loop) -> Loop:
+def compiled_loosely[Loop: Callable[..., Any]](loop: Loop) -> Loop:
     """The same, but free to reorder sums so that they vectorise. Not for values that may be infinite or NaN."""
     return compiled(loop, fastmath=True)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -13,7 +12,7 @@ from pipeline import geometry
 from pipeline.arrays import Map, Pixels, Points, Values
 from pipeline.field import Field
 
-Network: TypeAlias = Callable[[list[Pixels]], list[tuple[Values, Values]]]
+type Network = Callable[[list[Pixels]], list[tuple[Values, Values]]]
 
 SIDE = 256
 CELL = 4

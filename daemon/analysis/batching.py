@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from itertools import islice
-from typing import TypeVar
 
 from daemon.analysis.files import DecodedPhoto, PhotoAnalyser, analyse_prepared
 from daemon.analysis.result import Analysis
 from pipeline.terms import Options
-
-_In = TypeVar("_In")
-_Out = TypeVar("_Out")
 
 CPU_GROUP, GPU_GROUP = 2, 8
 GPU_LANES = 3
@@ -28,8 +24,8 @@ class BatchAnalyser:
         self._decoders = ThreadPoolExecutor(threads, "decode")
         self._lanes = ThreadPoolExecutor(GPU_LANES, "lane") if on_gpu else None
 
-    def analyse(
-        self, items: Iterable[_In], prepare: Callable[[_In], DecodedPhoto | Analysis], options: Options
+    def analyse[Item](
+        self, items: Iterable[Item], prepare: Callable[[Item], DecodedPhoto | Analysis], options: Options
     ) -> Iterator[Analysis]:
         """One for each item, in order."""
         prepared = ahead(self._decoders, prepare, items, 2 * self._size)
@@ -39,9 +35,11 @@ class BatchAnalyser:
             yield from analyses
 
 
-def ahead(pool: Executor, work: Callable[[_In], _Out], items: Iterable[_In], most: int) -> Iterator[_Out]:
+def ahead[Item, Outcome](
+    pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item], most: int
+) -> Iterator[Outcome]:
     """Like `pool.map`, but never more than `most` ahead, so that memory does not grow with the list."""
-    started: deque[Future[_Out]] = deque()
+    started: deque[Future[Outcome]] = deque()
     try:
         for item in items:
             started.append(pool.submit(work, item))

@@ -10,13 +10,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeVar
 
 from daemon.demo.pacs import HOST
 from daemon.exceptions import Problem
 from daemon.settings.loading import PREFIX
 
-_Found = TypeVar("_Found")
 _PATIENCE_SECONDS = 300
 # Each simulated study is one photo, so there is none to wait for.
 _SETTINGS = 'data_dir = "data"\nmin_free_mb = 50\nnightly = false\nstudy_quiet_seconds = 0\n'
@@ -30,7 +28,7 @@ class Child:
     port: int
     http_port: int
 
-    def wait_for(self, condition: Callable[[], _Found | None], what: str) -> _Found:
+    def wait_for[Found](self, condition: Callable[[], Found | None], what: str) -> Found:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while not (found := condition()):
             if self.process.poll() is not None or time.monotonic() > deadline:

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from typing import Generic, TypeVar
 
 from sqlalchemy.orm import Session
 
@@ -25,20 +24,18 @@ from db.queues import tasks
 
 log = logging.getLogger(__name__)
 
-Task = TypeVar("Task")
-Outcome = TypeVar("Outcome")
 
 LONGEST_WAIT = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
-class Batch(Generic[Task]):
+class Batch[Task]:
     tasks: dict[int, Task]  # by id
     is_urgent: bool = True  # otherwise its outcomes may wait, to be recorded with others
     has_failed: bool = False  # then it has its worker to itself, so that another failure is its own
 
 
-class Dispatcher(Stage, Generic[Task, Outcome]):
+class Dispatcher[Task, Outcome](Stage):
     stage: str  # in messages and metrics; a key of `db.queues.tasks.KINDS`, unless `count_failure` is overridden
 
     def __init__(self, context: Context) -> None:

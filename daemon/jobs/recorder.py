@@ -3,11 +3,8 @@
 import threading
 from collections.abc import Callable
 from itertools import islice
-from typing import Generic, TypeVar
 
 from daemon.jobs.scheduler import Scheduler
-
-Outcome = TypeVar("Outcome")
 
 HOLD_SECONDS = 5
 MOST_AT_ONCE = 32
@@ -15,7 +12,7 @@ MOST_AT_ONCE = 32
 MOST_WAITING = 256
 
 
-class Recorder(Generic[Outcome]):
+class Recorder[Outcome]:
     """It records on a thread of its own, while the workers go on."""
 
     def __init__(self, scheduler: Scheduler, name: str, record: Callable[[dict[int, Outcome]], None]) -> None:

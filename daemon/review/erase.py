@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import TypeVar
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -21,8 +20,6 @@ from db.persons import real_birth_date
 from db.terms import Action
 
 READER_PATIENCE_SECONDS = 3
-
-Row = TypeVar("Row", Patient, Image)
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ def _overwrite(database: Database, images: int, relabelled: int = 0) -> Erased:
     return Erased(images, wal.forget_deleted(database, READER_PATIENCE_SECONDS), relabelled)
 
 
-def _found(session: Session, table: type[Row], row_id: int) -> Row:
+def _found[Row: (Patient, Image)](session: Session, table: type[Row], row_id: int) -> Row:
     if (row := session.get(table, row_id)) is None:
         raise Problem("It has been erased already")
     return row

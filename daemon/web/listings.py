@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Generic, TypeVar
 
 from fastapi import Request
 
@@ -12,11 +11,9 @@ from db import models, search, worklist
 from db.history import pictures
 from db.terms import Age, Change, Concern
 
-Item = TypeVar("Item")
-
 
 @dataclass(frozen=True)
-class Page(Generic[Item]):
+class Page[Item]:
     """`next_offset` is null on the last page."""
 
     items: list[Item]
@@ -135,5 +132,5 @@ def _summary(eye: models.EyeHistory) -> EyeSummary:
     return EyeSummary(eye.visit_count, eye.last_visit_on, *angle, *findings)
 
 
-def _page(one_too_many: list[Item], offset: int, limit: int) -> Page[Item]:
+def _page[Item](one_too_many: list[Item], offset: int, limit: int) -> Page[Item]:
     return Page(one_too_many[:limit], offset + limit if len(one_too_many) > limit else None)

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from daemon.exceptions import Problem
-
-T = TypeVar("T")
 
 START_SECONDS = 300
 """For loading and warming the networks, on a slow and busy machine."""
@@ -56,7 +54,7 @@ class Worker(Protocol):
     def load(self, path: Path) -> Path | bytes:
         """A stored file, in the form in which this worker can be given it."""
 
-    def run(self, task: Callable[[], T], timeout: float) -> T:
+    def run[T](self, task: Callable[[], T], timeout: float) -> T:
         """Raises WorkFailed or Unavailable."""
 
 

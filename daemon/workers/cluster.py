@@ -13,7 +13,7 @@ import dask
 from distributed import Client, KilledWorker, Security
 
 from daemon.settings import Settings
-from daemon.workers.base import START_SECONDS, Allocation, MachineFault, T, Unavailable, WorkerPool, WorkFailed
+from daemon.workers.base import START_SECONDS, Allocation, MachineFault, Unavailable, WorkerPool, WorkFailed
 from daemon.workers.faults import guarded
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class ClusterWorker:
     def load(self, path: Path) -> bytes:
         return path.read_bytes()
 
-    def run(self, task: Callable[[], T], timeout: float) -> T:
+    def run[T](self, task: Callable[[], T], timeout: float) -> T:
         if self._client.status != "running":
             raise Unavailable("The cluster's scheduler is lost")
         future = self._executor.submit(guarded, task)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Collection
 
 from daemon.runtime.logs import describe, trace
-from daemon.workers.base import MachineFault, T, Unavailable, WorkFailed
+from daemon.workers.base import MachineFault, Unavailable, WorkFailed
 from db.errors import is_outage
 
 log = logging.getLogger(__name__)
@@ -13,7 +13,7 @@ TOO_MANY_IN_A_ROW = 3
 """So many different images do not each crash or hang a sound worker."""
 
 
-def guarded(task: Callable[[], T]) -> T:
+def guarded[T](task: Callable[[], T]) -> T:
     """Runs in the worker. Lets no exception's message, which may quote a header, leave it."""
     try:
         return task()

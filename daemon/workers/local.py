@@ -7,7 +7,7 @@ from contextlib import suppress
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
-from daemon.workers.base import START_SECONDS, Allocation, MachineFault, T, Unavailable, WorkFailed
+from daemon.workers.base import START_SECONDS, Allocation, MachineFault, Unavailable, WorkFailed
 from daemon.workers.faults import guarded
 from daemon.workers.processes import start_process
 
@@ -55,7 +55,7 @@ class LocalWorker:
     def load(self, path: Path) -> Path:
         return path
 
-    def run(self, task: Callable[[], T], timeout: float) -> T:
+    def run[T](self, task: Callable[[], T], timeout: float) -> T:
         try:
             with self._lock:
                 if self._pool is None:

@@ -4,7 +4,6 @@ Curves are (candidates, samples, 2), each running down the rows, in pixels of ab
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from pipeline.arrays import Map, Points, Values
 from pipeline.compiled import compiled_loosely
 
-Score: TypeAlias = Callable[[Values], Values]
+type Score = Callable[[Values], Values]
 
 INLIER_REACH = 15
 _MARGIN = 8

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass
-from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -14,8 +13,8 @@ from pipeline.comparison.signature import Signature
 from pipeline.terms import Region
 from pipeline.vessels import frame
 
-Carry: TypeAlias = Callable[[Points], Points]
-_Family: TypeAlias = tuple[Region, ...]
+type Carry = Callable[[Points], Points]
+type _Family = tuple[Region, ...]
 
 # A small haemorrhage in one photo is a microaneurysm in the next, so a lesion is sought among all of its colour.
 _FAMILIES = ((Region.MICROANEURYSM, Region.HAEMORRHAGE), (Region.HARD_EXUDATE, Region.SOFT_EXUDATE))

@@ -1,14 +1,14 @@
 """What the comparison of two photos returns: plain values, which JSON stores as they are."""
 
 from dataclasses import dataclass, is_dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from pipeline.arrays import Points
 from pipeline.comparison.mapping import Mapping
 
-Point: TypeAlias = tuple[float, float]
+type Point = tuple[float, float]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Its layers are made elsewhere: of floats to train it, and of integers to run it.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +27,7 @@ class Convolution:
     is_first: bool = False
 
 
-MakeLayer: TypeAlias = Callable[[Convolution], nn.Module]
+type MakeLayer = Callable[[Convolution], nn.Module]
 
 
 class Residual(nn.Module):
