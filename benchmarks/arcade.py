@@ -78,7 +78,7 @@ def row(title: str, scores: list[CurveScores | None], seconds: float) -> str:
     return f"| {title} | {len(scored)} | {len(scores) - len(scored)} | {' | '.join(cells)} | {seconds:.2f} |"
 
 
-def table(analyser: "Analyser", cases: list[Case], methods: list[Method], each: bool) -> str:
+def table(analyser: Analyser, cases: list[Case], methods: list[Method], each: bool) -> str:
     rows, refusals = [], []
     for method in methods:
         options = Options(method)

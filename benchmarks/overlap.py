@@ -19,14 +19,14 @@ class Overlap:
     rejections: int = 0
 
     @classmethod
-    def of(cls, found: Mask, truth: Mask, field: Mask | None = None) -> "Overlap":
+    def of(cls, found: Mask, truth: Mask, field: Mask | None = None) -> Overlap:
         """Counts the pixels of `field`, or all of them."""
         if field is not None:
             found, truth = found[field], truth[field]
         hits, marked, wanted = (int(np.count_nonzero(mask)) for mask in (found & truth, found, truth))
         return cls(hits, marked - hits, wanted - hits, found.size - marked - wanted + hits)
 
-    def __add__(self, other: "Overlap") -> "Overlap":
+    def __add__(self, other: Overlap) -> Overlap:
         return Overlap(*(ours + theirs for ours, theirs in zip(astuple(self), astuple(other), strict=True)))
 
     def measures(self) -> dict[str, float]:

@@ -9,5 +9,5 @@ class Role(StrEnum):
     ADMIN = "admin"  # may do everything
     SENDER = "sender"  # sends images, and sees nothing
 
-    def includes(self, other: "Role") -> bool:
+    def includes(self, other: Role) -> bool:
         return self in (other, Role.ADMIN) or (self, other) == (Role.REVIEWER, Role.VIEWER)

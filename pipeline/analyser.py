@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import batched
 from typing import TYPE_CHECKING, Protocol
 
 import cv2
@@ -62,7 +63,7 @@ class Analyser:
         self._pool = ThreadPoolExecutor(threads, "analyse")
 
     @cached_property
-    def _published(self) -> "PublishedArcade":
+    def _published(self) -> PublishedArcade:
         from pipeline.networks.runner import choose_device
         from pipeline.papers.arcade import PublishedArcade
 
@@ -77,8 +78,8 @@ class Analyser:
 
     def analyse(self, photos: Sequence[Photo], options: Options) -> list[Result]:
         """A photo's result does not depend on the others in the batch."""
-        starts = range(0, len(photos), _MOST_AT_ONCE)
-        return [result for start in starts for result in self._analyse(photos[start : start + _MOST_AT_ONCE], options)]
+        groups = batched(photos, _MOST_AT_ONCE, strict=False)
+        return [result for group in groups for result in self._analyse(group, options)]
 
     def _analyse(self, photos: Sequence[Photo], options: Options) -> list[Result]:
         seconds: dict[str, float] = {}

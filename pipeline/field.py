@@ -34,7 +34,7 @@ class Field:
         """As a camera's field is, even when cut at top and bottom. A scan fills its rectangle."""
         return bool(self.area_px < 0.92 * np.ptp(self.outline, axis=0).prod())
 
-    def part(self, centre: Points, diameter: float) -> "Field":
+    def part(self, centre: Points, diameter: float) -> Field:
         """What a narrower camera would have shown of it."""
         narrow, whole = (cv2.convexHull(each.astype(np.float32)) for each in (_ring(centre, diameter), self.outline))
         area, shared = cv2.intersectConvexConvex(narrow, whole)

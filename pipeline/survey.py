@@ -24,7 +24,7 @@ class Survey:
         return asdict(self) | {"landmarks": landmarks}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Survey":
+    def from_json(cls, stored: Mapping[str, Any]) -> Survey:
         found = stored["landmarks"]
         found = found | {name: np.array(found[name]) for name in _POINTS} | {"picture": Picture(found["picture"])}
         return cls(Landmarks(**found), Macula(**stored["macula"]), stored["hazy"])

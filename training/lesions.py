@@ -46,7 +46,7 @@ class Healthy:
     weights: Values  # how wrong each is
 
     @classmethod
-    def of(cls, view: Pixels, evidence: Values) -> "Healthy":
+    def of(cls, view: Pixels, evidence: Values) -> Healthy:
         """`evidence` is the strongest of any class, at a quarter of the view's size."""
         peaks = (evidence == cv2.dilate(evidence, np.ones((9, 9), np.uint8))) & (evidence > -3)
         return cls(view, 4.0 * np.argwhere(peaks)[:, ::-1], (evidence[peaks].clip(max=5) + 3.0).astype(float) ** 2)

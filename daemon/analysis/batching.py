@@ -1,10 +1,9 @@
 """Keeps an analyser fed: files are decoded while others are analysed."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import batched
 
 from daemon.analysis.files import DecodedPhoto, PhotoAnalyser, analyse_prepared
 from daemon.analysis.result import Analysis
@@ -28,25 +27,8 @@ class BatchAnalyser:
         self, items: Iterable[Item], prepare: Callable[[Item], DecodedPhoto | Analysis], options: Options
     ) -> Iterator[Analysis]:
         """One for each item, in order."""
-        prepared = ahead(self._decoders, prepare, items, 2 * self._size)
-        groups = iter(lambda: list(islice(prepared, self._size)), [])
+        prepared = self._decoders.map(prepare, items, buffersize=2 * self._size)
+        groups = batched(prepared, self._size, strict=False)
         work = partial(analyse_prepared, options=options, analyser=self._analyser)
-        for analyses in ahead(self._lanes, work, groups, GPU_LANES) if self._lanes else map(work, groups):
+        for analyses in self._lanes.map(work, groups, buffersize=GPU_LANES) if self._lanes else map(work, groups):
             yield from analyses
-
-
-def ahead[Item, Outcome](
-    pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item], most: int
-) -> Iterator[Outcome]:
-    """Like `pool.map`, but never more than `most` ahead, so that memory does not grow with the list."""
-    started: deque[Future[Outcome]] = deque()
-    try:
-        for item in items:
-            started.append(pool.submit(work, item))
-            if len(started) > most:
-                yield started.popleft().result()
-        while started:
-            yield started.popleft().result()
-    finally:
-        for future in started:
-            future.cancel()

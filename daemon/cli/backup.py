@@ -66,7 +66,7 @@ def verify(
     _verify(settings, open_database(settings), accept_loss)
 
 
-def _verify(settings: "Settings", database: "Database", accept_loss: bool) -> None:
+def _verify(settings: Settings, database: Database, accept_loss: bool) -> None:
     import getpass
     from concurrent.futures import ThreadPoolExecutor
 

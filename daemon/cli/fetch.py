@@ -83,7 +83,7 @@ def fetch(
     print(_outcome(settings, database, request.id))
 
 
-def _outcome(settings: "Settings", database: "Database", fetch_id: int) -> str:
+def _outcome(settings: Settings, database: Database, fetch_id: int) -> str:
     """The daemon does the work, because the images of a C-MOVE come to its listener."""
     import time
 

@@ -72,7 +72,7 @@ def withdraw(
     """Take an image out of every history. Its file is kept."""
     from daemon.review import filing
 
-    def act(session: "Session", found: "Image") -> None:
+    def act(session: Session, found: Image) -> None:
         filing.withdraw(session, found, getpass.getuser(), reason)
 
     _change(sop_uid, number, yes, (config, data_dir, database_url), act, "Withdrawn")
@@ -91,7 +91,7 @@ def restore(
     """Put a withdrawn image back."""
     from daemon.review import filing
 
-    def act(session: "Session", found: "Image") -> None:
+    def act(session: Session, found: Image) -> None:
         filing.restore(session, found, getpass.getuser(), reason)
 
     _change(sop_uid, number, yes, (config, data_dir, database_url), act, "Restored")
@@ -117,7 +117,7 @@ def move(
     if patient is None and eye is None and date is None:
         raise Problem("Say what is right, with --patient, --eye or --date")
 
-    def act(session: "Session", found: "Image") -> None:
+    def act(session: Session, found: Image) -> None:
         whose = None if patient is None else filing.patient_for(session, found, patient, issuer)
         filing.move(session, found, getpass.getuser(), whose, eye and eye.value, date.date() if date else None, reason)
 
@@ -144,7 +144,7 @@ def settle(
     if same == (patient is not None) or (adopt and not same):
         raise Problem("Choose either --same, with or without --adopt, or --patient ID")
 
-    def act(session: "Session", found: "Image") -> None:
+    def act(session: Session, found: Image) -> None:
         whose = found.claimed_patient if patient is None else filing.patient_for(session, found, patient, issuer)
         if whose is None:
             raise Problem("This image bears no patient ID: use `fundusd image move`")
@@ -166,7 +166,7 @@ def undo(
     from daemon.review import filing
     from db import decisions
 
-    def act(session: "Session", found: "Image") -> None:
+    def act(session: Session, found: Image) -> None:
         if not (standing := decisions.standing(session, found.id, *filing.KINDS)):
             raise Problem("Nobody has changed this image's filing")
         filing.undo(session, standing[-1], getpass.getuser())
@@ -207,7 +207,7 @@ def erase(
 
 
 def _change(
-    sop_uid: str, number: int | None, yes: bool, place: Place, act: "Callable[[Session, Image], None]", done: str
+    sop_uid: str, number: int | None, yes: bool, place: Place, act: Callable[[Session, Image], None], done: str
 ) -> None:
     """The question shows the outcome of a trial that is rolled back, so it also catches a mistyped ID."""
     from daemon.cli.correcting import confirm, describe_image, describe_patient, see_through

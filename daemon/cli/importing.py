@@ -101,7 +101,7 @@ def import_archive(
     return None
 
 
-def _take_files(console: "Console", importer: "Importer", paths: list[Path], data_dir: Path, send: bool) -> None:
+def _take_files(console: Console, importer: Importer, paths: list[Path], data_dir: Path, send: bool) -> None:
     from daemon.ingest.folders import files_in
 
     with console.status("Listing files"):
@@ -115,14 +115,14 @@ def _take_files(console: "Console", importer: "Importer", paths: list[Path], dat
 
 
 def _checked(
-    console: "Console",
+    console: Console,
     manifest: Path,
     named: dict[Column, str],
     sheet: str | None,
     order: DateOrder | None,
-    settings: "Settings",
+    settings: Settings,
     dry_run: bool,
-) -> list["Entry"]:
+) -> list[Entry]:
     from daemon.ingest.manifest.checking import check_manifest
     from daemon.ingest.manifest.stored import in_force
     from daemon.runtime.database import open_database
@@ -152,7 +152,7 @@ def _checked(
 
 
 @contextmanager
-def _progress(console: "Console", transient: bool = False) -> Iterator[Callable[..., Iterable[Any]]]:
+def _progress(console: Console, transient: bool = False) -> Iterator[Callable[..., Iterable[Any]]]:
     from rich.progress import MofNCompleteColumn, Progress
 
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console, transient=transient) as bars:

@@ -35,7 +35,7 @@ def merge(
     from daemon.settings import load_settings
     from db import corrections
 
-    def find_both(session: "Session") -> "tuple[Patient, Patient]":
+    def find_both(session: Session) -> tuple[Patient, Patient]:
         duplicate = find_patient(session, from_id, from_issuer, "--from-issuer")
         kept = find_patient(session, into_id, into_issuer, "--into-issuer")
         if duplicate is kept:

@@ -55,7 +55,7 @@ def retry(
         print(f"{'Trying now' if is_running(settings, database) else 'Queued until the daemon starts'}: {summary}.")
 
 
-def _resolve_deliveries(settings: "Settings", database: "Database", redirect: str | None, drop: str | None) -> None:
+def _resolve_deliveries(settings: Settings, database: Database, redirect: str | None, drop: str | None) -> None:
     from db import audit
     from db.queues import destinations
     from db.terms import Action

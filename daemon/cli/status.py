@@ -39,7 +39,7 @@ def status(
         print(*(f"Problem: {each.rstrip('.')}." for each in wrong), *_lines(state, disk), sep="\n")
 
 
-def _lines(state: "Overview", disk: "DiskForecast | None") -> Iterator[str]:
+def _lines(state: Overview, disk: DiskForecast | None) -> Iterator[str]:
     conflicts = f" ({state.uid_conflicts:,} share a UID with other content)" if state.uid_conflicts else ""
     yield f"Stored: {_count(state.images, 'object')}{conflicts}, {_count(state.patients, 'patient')}."
     day = ", ".join(f"{number:,} {status}" for status, number in sorted(state.last_day.items())) or "none"

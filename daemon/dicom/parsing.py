@@ -77,7 +77,7 @@ def readable(problem: str = "The DICOM header is damaged or incomplete.") -> Ite
     """The boundary around parsers of foreign bytes, which fail with any kind of exception."""
     try:
         yield
-    except (BadFile, MemoryError):
+    except BadFile, MemoryError:
         raise
     except Exception as error:
         raise BadFile(problem) from error

@@ -119,7 +119,7 @@ class WebSource:
                 reader.finish()
 
 
-def _search(client: DICOMwebClient, level: str, matching: dict[str, str]) -> "partial[list[dict[str, Any]]]":
+def _search(client: DICOMwebClient, level: str, matching: dict[str, str]) -> partial[list[dict[str, Any]]]:
     if level == "STUDY":
         return partial(client.search_for_studies, search_filters=matching)
     study = quote(matching["StudyInstanceUID"], safe="")

@@ -54,7 +54,7 @@ class Listener:
         self._thread = threading.Thread(target=self._server.serve_forever, name="listener", daemon=True)
         context.monitor.checks["listener"] = self._trouble
 
-    def __enter__(self) -> "Listener":
+    def __enter__(self) -> Listener:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -42,7 +42,7 @@ class Content:
     values: dict[int, Any] | None = None  # these two unless it is deflated, or broken before its pixels
     pixels: bytes | None = None  # their digest
 
-    def likeness(self, other: "Content") -> Likeness:
+    def likeness(self, other: Content) -> Likeness:
         if self.values is not None and (self.values, self.pixels) == (other.values, other.pixels):
             return Likeness.SAME
         if self.size != other.size or None in self.size:

@@ -38,7 +38,7 @@ class SoughtPatient:
     issuer: str | None  # None where it is not known; empty where there is none
     birth_date: date | None
 
-    def may_be(self, other: "SoughtPatient") -> bool:
+    def may_be(self, other: SoughtPatient) -> bool:
         """Nothing that is known of both differs."""
         known = (self.identifier, other.identifier), (self.issuer, other.issuer), (self.birth_date, other.birth_date)
         return all(None in (mine, theirs) or mine == theirs for mine, theirs in known)

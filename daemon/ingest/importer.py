@@ -101,7 +101,7 @@ class Importer:
         """A key to sort by. What cannot be read is reported by `take`."""
         try:
             moment = path.is_file() and read_header(path, self._settings.time_zone).acquired_at
-        except (BadFile, OSError):
+        except BadFile, OSError:
             moment = None
         return moment.timestamp() if moment else 0
 

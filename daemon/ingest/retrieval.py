@@ -109,7 +109,7 @@ class Retrieval:
                 for study in studies:
                     try:
                         found += [(study, series) for series in eye_images(find, study)]
-                    except (FellSilent, TooManyAnswers):  # these end the call
+                    except FellSilent, TooManyAnswers:  # these end the call
                         raise
                     except (Refused, BadFile) as error:
                         self._failure = error

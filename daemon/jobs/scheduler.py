@@ -26,7 +26,7 @@ LONGEST_PAUSE_SECONDS = 15
 class Stage(ABC):
     """One step of an image's way. Its work waits in the database, so a wake-up only saves waiting for the timer."""
 
-    following: Sequence["Stage"] = ()
+    following: Sequence[Stage] = ()
 
     @abstractmethod
     def wake(self) -> None:
@@ -43,7 +43,7 @@ class Job:
     After an error it pauses for 1, 2, 4 ... seconds, so that a lasting fault is not met at full speed.
     """
 
-    def __init__(self, scheduler: "Scheduler", name: str, function: Callable[[], object]) -> None:
+    def __init__(self, scheduler: Scheduler, name: str, function: Callable[[], object]) -> None:
         self.name = name
         self.busy = False
         self.trouble: str | None = None  # why its last turn failed

@@ -65,7 +65,7 @@ class Stages:
             checks["reports"] = self._reports.trouble
             context.monitor.add_query("delivery", partial(destinations.failure, titles=titles))
 
-    def __enter__(self) -> "Stages":
+    def __enter__(self) -> Stages:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -132,7 +132,7 @@ class Stages:
             raise Problem("A cluster needs Dask: pip install 'fundusd[cluster]'") from None
         self._watch("The cluster", Cluster(self.context.settings, self.analysis, self.analysis.task))
 
-    def _watch(self, name: str, workers: "BacklogWorkers | Cluster") -> None:
+    def _watch(self, name: str, workers: BacklogWorkers | Cluster) -> None:
         self._workers.callback(workers.close)
         self.context.scheduler.add(name, workers.watch)
 

@@ -42,7 +42,7 @@ def load_header(file: Path | None) -> Dataset:
         return Dataset()
     try:
         return sound_header(read_checked(file))
-    except (BadFile, DamagedFile):
+    except BadFile, DamagedFile:
         return Dataset()
 
 

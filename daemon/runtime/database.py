@@ -60,7 +60,7 @@ def connect(url: URL) -> Database:
 def database_url(settings: Settings) -> URL:
     try:
         url = make_url(settings.database_url.get_secret_value() if settings.database_url else "sqlite://")
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         raise Problem("Wrong setting database_url: write postgresql://USER:PASSWORD@HOST/DATABASE") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")

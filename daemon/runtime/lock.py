@@ -53,7 +53,7 @@ class InstanceLock:
             self._connection = self._database.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
             if not self._connection.scalar(select(func.pg_try_advisory_lock(INSTANCE_LOCK))):
                 raise AlreadyRunning("Another fundusd is running on this database")
-        except (DatabaseError, AlreadyRunning):
+        except DatabaseError, AlreadyRunning:
             self._disconnect()
             raise
 

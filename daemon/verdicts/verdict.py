@@ -66,14 +66,14 @@ def work_out(session: Session, eye_id: int, compare: Compare, compare_lesions: C
     progress = lesions.progress(session, eye_id, measured, pairs, compare_lesions)
     visits = [replace(visit, progress=each) for visit, each in zip(visits, progress, strict=True)]
     rows = _visit_rows(session, eye_id, visits, measured)
-    extents = map(_lesion_rows, lesions.extents(session, measured), progress)
+    extents = map(_lesion_rows, lesions.extents(session, measured), progress, strict=True)
     return EyeVerdict(
         eye_id,
         eye.side,
         eye.refresh_at,
         visits,
         _eye_row(visits) if visits else None,
-        list(map(VisitRows, rows, extents, (list(_photo_rows(each)) for each in visits))),
+        list(map(VisitRows, rows, extents, (list(_photo_rows(each)) for each in visits), strict=True)),
         pairs.fresh_rows(),
         _changed_studies(session, eye_id, rows),
     )

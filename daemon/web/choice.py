@@ -31,7 +31,7 @@ class _Item(Protocol):
 
 @dataclass(frozen=True)
 class Choice(Filter):
-    def with_concerns(self, concerns: Iterable[Concern]) -> "Choice":
+    def with_concerns(self, concerns: Iterable[Concern]) -> Choice:
         return replace(self, concerns=tuple(concerns))
 
     def query(self, **more: int | None) -> str:

@@ -45,7 +45,7 @@ class WebServer:
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([self._socket],), name="web", daemon=True)
 
-    def __enter__(self) -> "WebServer":
+    def __enter__(self) -> WebServer:
         self._thread.start()
         return self
 

@@ -54,7 +54,7 @@ def stow_router(settings: Settings, reception: Reception) -> APIRouter:
             raise refuse(arrival, 415, str(error)) from None
         except BrokenBody as error:
             raise refuse(arrival, 400, str(error)) from None
-        except (TimeoutError, ClientDisconnect):
+        except TimeoutError, ClientDisconnect:
             raise refuse(arrival, 408, "The body did not arrive whole") from None
         accept, headers = request.headers.get("accept", ""), RETRY_AFTER if status == 503 else None
         if "xml" in accept and "json" not in accept:

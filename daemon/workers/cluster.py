@@ -70,7 +70,7 @@ class ClusterWorker:
             raise
         except KilledWorker:
             raise WorkFailed("The worker crashed, or left the cluster") from None
-        except (CancelledError, OSError):
+        except CancelledError, OSError:
             raise Unavailable("The cluster's scheduler is lost") from None
         future.cancel()
         if self.gone:

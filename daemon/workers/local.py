@@ -89,5 +89,5 @@ class LocalWorker:
 
 
 def _processes(pool: ProcessPoolExecutor) -> list[BaseProcess]:
-    # The executor has no public way to its processes before Python 3.14.
+    # The executor does not tell whether they live, and its own `kill_workers` does not wait for their end.
     return list((pool._processes or {}).values())

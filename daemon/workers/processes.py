@@ -35,7 +35,7 @@ def start_process(name: str, log_level: str, niceness: int) -> ProcessPoolExecut
     """A pool of one."""
     try:
         return _started("forkserver", name, log_level, niceness)
-    except (OSError, EOFError):  # the server needs a socket in the folder for temporary files
+    except OSError, EOFError:  # the server needs a socket in the folder for temporary files
         return _started("spawn", name, log_level, niceness)
 
 

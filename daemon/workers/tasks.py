@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from daemon.analysis.files import DecodedPhoto, PhotoAnalyser
 
 
-def load_analyser(allocation: Allocation) -> "PhotoAnalyser":
+def load_analyser(allocation: Allocation) -> PhotoAnalyser:
     from pipeline.analyser import Analyser
 
     keep_freed_memory()
@@ -44,14 +44,14 @@ class Toolkit:
     """The pipeline, as the daemon sees it. It is sent to workers, so its parts are module-level functions."""
 
     fingerprint: Callable[[], str] = fingerprint
-    load_analyser: Callable[[Allocation], "PhotoAnalyser"] = load_analyser
+    load_analyser: Callable[[Allocation], PhotoAnalyser] = load_analyser
     compare: Compare = compare
     compare_lesions: CompareLesions = compare_lesions
     modules: tuple[str, ...] = PIPELINE_MODULES  # slow to import
 
 
 @cache
-def _batch_analyser(load: Callable[[Allocation], "PhotoAnalyser"], allocation: Allocation) -> "BatchAnalyser":
+def _batch_analyser(load: Callable[[Allocation], PhotoAnalyser], allocation: Allocation) -> BatchAnalyser:
     from daemon.analysis.batching import BatchAnalyser
 
     return BatchAnalyser(load(allocation), allocation.threads, allocation.on_gpu)
@@ -68,7 +68,7 @@ class StoredFile:
     def source(self) -> str:
         return f"{self.path.name} {self.side}"
 
-    def prepare(self) -> "DecodedPhoto | Analysis":
+    def prepare(self) -> DecodedPhoto | Analysis:
         """Raises DamagedFile."""
         from daemon.analysis.files import prepare
 
@@ -96,7 +96,7 @@ def analyse(
     """With no files, it only checks the fingerprint and warms the analyser."""
     damaged: dict[Path, DamagedFile] = {}
 
-    def prepare(file: StoredFile) -> "DecodedPhoto | Analysis":
+    def prepare(file: StoredFile) -> DecodedPhoto | Analysis:
         try:
             return file.prepare()
         except DamagedFile as error:  # the rest of the batch goes on

@@ -66,7 +66,7 @@ class Report(Task, Base):
 
     study: Mapped[Study] = relationship()
     result: Mapped[StoredResult | None] = relationship()
-    outputs: Mapped[list["Output"]] = relationship(back_populates="report", passive_deletes=True)
+    outputs: Mapped[list[Output]] = relationship(back_populates="report", passive_deletes=True)
 
 
 DROPPABLE = "kind <> 'sr' AND NOT dropped AND NOT committed"
@@ -95,7 +95,7 @@ class Output(Base):
     committed: Mapped[Flag]  # a PACS sent it back, and was told that it is safe with us
 
     report: Mapped[Report] = relationship(back_populates="outputs")
-    deliveries: Mapped[list["Delivery"]] = relationship(back_populates="output", passive_deletes=True)
+    deliveries: Mapped[list[Delivery]] = relationship(back_populates="output", passive_deletes=True)
 
 
 class Delivery(Task, Base):

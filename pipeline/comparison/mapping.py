@@ -25,7 +25,7 @@ class Mapping:
     y: tuple[float, ...]
 
     @classmethod
-    def fitted_to(cls, carry: Callable[[Points], Points], centre: Points, radius: float) -> "Mapping":
+    def fitted_to(cls, carry: Callable[[Points], Points], centre: Points, radius: float) -> Mapping:
         stops = np.linspace(-1, 1, _SAMPLES)
         grid = np.dstack(np.meshgrid(stops, stops)).reshape(-1, 2)
         terms = _terms(grid)

@@ -83,7 +83,7 @@ class Warp:
             guess = displaced - self.displacement(guess)
         return guess
 
-    def with_weights(self, weights: Values) -> "Warp":
+    def with_weights(self, weights: Values) -> Warp:
         return Warp(self.factor, self.shift, weights, self.mirrored)
 
 

@@ -17,7 +17,7 @@ class VeinTrace:
     crossing: Point  # of the measuring circle
 
     @classmethod
-    def of(cls, line: Points, crossing: Points) -> "VeinTrace":
+    def of(cls, line: Points, crossing: Points) -> VeinTrace:
         x, y = np.round(crossing, 2).tolist()
         return cls(tuple((x, y) for x, y in np.round(line, 2).tolist()), (x, y))
 
@@ -53,7 +53,7 @@ class PairedChange:
         return _fields(self)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "PairedChange":
+    def from_json(cls, stored: dict[str, Any]) -> PairedChange:
         fields = dict(stored)
         fields["mapping"] = stored["mapping"] and Mapping(**{k: _tuples(v) for k, v in stored["mapping"].items()})
         for name in ("baseline_trace", "followed_trace"):

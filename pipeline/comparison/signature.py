@@ -61,7 +61,7 @@ class Signature:
         """As a right eye is in the frame."""
         return bool(np.linalg.det(self.to_frame[:, :2]) < 0)
 
-    def with_landmarks(self, disc: Points, fovea: Points) -> "Signature":
+    def with_landmarks(self, disc: Points, fovea: Points) -> Signature:
         """The same photo in the frame that this disc and fovea, given in the present frame, make."""
         # The frame is defined on the picture's own left and right, which a mirrored frame has exchanged.
         flip = geometry.similarity(np.zeros(2), np.zeros(2), 1, mirror=self.mirrored)
@@ -120,7 +120,7 @@ class Signature:
 
     @classmethod
     @lru_cache(maxsize=8)  # a verdict reads each of its photos several times
-    def from_bytes(cls, data: bytes) -> "Signature":
+    def from_bytes(cls, data: bytes) -> Signature:
         stored = dict(np.load(io.BytesIO(data)))
         version = int(stored.get("version", 1))
         if version > VERSION:

@@ -40,7 +40,7 @@ class PhotoFinding:
     outlines: Sequence[Points] = field(default=(), repr=False)  # of every class of lesion
 
     @classmethod
-    def of(cls, result: Result) -> "PhotoFinding | None":
+    def of(cls, result: Result) -> PhotoFinding | None:
         """None for a picture that is not analysed."""
         if result.attention is None:
             return None

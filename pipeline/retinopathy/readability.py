@@ -39,7 +39,7 @@ class Readability:
     lit: float  # the share of the field that is not in shadow
 
     @classmethod
-    def of(cls, maps: VesselMaps) -> "Readability":
+    def of(cls, maps: VesselMaps) -> Readability:
         inside, on_vessel = maps.inside, (maps.vessel > 0.5) & maps.inside
         if not on_vessel.any():
             return cls(1, 1, 0, 0, 0, 0)

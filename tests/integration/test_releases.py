@@ -19,7 +19,7 @@ def has(found, expected):
     if isinstance(expected, dict):
         return all(key in found and has(found[key], value) for key, value in expected.items())
     if isinstance(expected, list):
-        return len(found) == len(expected) and all(map(has, found, expected))
+        return len(found) == len(expected) and all(map(has, found, expected, strict=True))
     return found == pytest.approx(expected)
 
 

@@ -150,7 +150,7 @@ def _feed(name, folder, seed, count, results):
         try:
             read(data)
             outcomes["read"] += 1
-        except (BadFile, Problem):
+        except BadFile, Problem:
             outcomes["refused"] += 1
         longest = max(longest, time.process_time() - started)
     signal.setitimer(signal.ITIMER_PROF, 0)

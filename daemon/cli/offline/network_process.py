@@ -41,15 +41,15 @@ class NetworkProcess:
         except (ValueError, BrokenExecutor) as error:
             raise Problem(str(error)) from error
 
-    def segment(self, design: "Design", flattened: Sequence["Pixels"]) -> list[tuple["Values", "Values"]]:
+    def segment(self, design: Design, flattened: Sequence[Pixels]) -> list[tuple[Values, Values]]:
         return list(self._pool.submit(_call, self._choice, "segment", design, flattened).result())
 
-    def describe(self, views: Sequence["Pixels"]) -> list["Values"]:
+    def describe(self, views: Sequence[Pixels]) -> list[Values]:
         return list(self._pool.submit(_call, self._choice, "describe", views).result())
 
 
 @cache
-def _networks(device: str | None, threads: int) -> "LocalNetworks":
+def _networks(device: str | None, threads: int) -> LocalNetworks:
     from pipeline.networks.runner import LocalNetworks
 
     keep_freed_memory()

@@ -6,10 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
-from daemon.analysis.batching import CPU_GROUP, GPU_GROUP, GPU_LANES, BatchAnalyser, ahead
+from daemon.analysis.batching import CPU_GROUP, GPU_GROUP, GPU_LANES, BatchAnalyser
 from daemon.analysis.files import DecodedPhoto, prepare
 from daemon.analysis.result import Analysis
 from daemon.analysis.result_json import to_json
@@ -77,7 +78,7 @@ def _in_threads(jobs: Sequence[InputFile], options: Options, analyser: BatchAnal
     with ThreadPoolExecutor(threads) as writers:
         analysed = zip(jobs, analyser.analyse(jobs, _prepare, options), strict=True)
         try:
-            yield from ahead(writers, lambda pair: _finish(*pair, options), analysed, threads)
+            yield from writers.map(partial(_finish, options), analysed, buffersize=threads)
         except (RuntimeError, MemoryError) as error:
             cause = str(error).partition("\n")[0] or type(error).__name__
             raise Problem(f"The device or the memory failed, so the rest were not analysed: {cause}") from None
@@ -89,10 +90,10 @@ def _in_processes(
     import pipeline.analyser  # noqa: F401
 
     size = GPU_GROUP * GPU_LANES if allocation.on_gpu else CPU_GROUP
-    batches = (jobs[start : start + size] for start in range(0, len(jobs), size))
+    batches = batched(jobs, size, strict=False)
     with process_pool(processes, can_fork=not allocation.on_gpu) as pool:
         try:
-            for lines in ahead(pool, partial(_work, options, allocation), batches, 3 * processes):
+            for lines in pool.map(partial(_work, options, allocation), batches, buffersize=3 * processes):
                 yield from lines
         except BrokenProcessPool as error:
             raise Problem("A worker process was killed, most likely for lack of memory.") from error
@@ -123,7 +124,8 @@ def _prepare(job: InputFile) -> DecodedPhoto | Analysis:
         return Analysis(Result(Status.FAILED, str(error)))
 
 
-def _finish(job: InputFile, analysis: Analysis, options: Options) -> Line:
+def _finish(options: Options, analysed: tuple[InputFile, Analysis]) -> Line:
+    job, analysis = analysed
     overlay = job.stem and write_pictures(analysis, job.stem)
     return {
         "file": str(job.file),

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from daemon.analysis.batching import ahead
 from daemon.analysis.decoding.files import decode
 from daemon.dicom import limits
 from daemon.dicom.parsing import is_dicom
@@ -40,7 +39,8 @@ def check_manifest(
     threads = min(_MOST_THREADS, usable_cores())
     with ThreadPoolExecutor(threads) as pool:
         identify = partial(_identify, is_stored)
-        for row, found in zip(track(list(paths)), ahead(pool, identify, paths.values(), threads), strict=True):
+        identified = pool.map(identify, paths.values(), buffersize=threads)
+        for row, found in zip(track(list(paths)), identified, strict=True):
             if isinstance(found, BadFile):
                 faults.add(row, f"{paths[row].name!r}: {found}")
             elif (entry := by_row.get(row)) and (first := by_picture.setdefault(found, entry)).filing != entry.filing:

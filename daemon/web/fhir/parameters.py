@@ -96,7 +96,7 @@ def _comparison(text: str) -> Callable[[date], bool]:
         prefix, year, month, day, time = _DATE.fullmatch(text).groups()  # type: ignore[union-attr]
         first = date(int(year), int(month or 1), int(day or 1))
         last = first if day else date(first.year, int(month or 12), monthrange(first.year, int(month or 12))[1])
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         raise HTTPException(
             400, "Write a date as 2025, 2025-03 or 2025-03-04, after eq, ne, gt, lt, ge or le."
         ) from None
