@@ -192,6 +192,12 @@ def _of_visits() -> list[ExportColumn]:
         _flag("overruled", "A reviewer's word stands in place of the machine's findings.", "m.graded_by IS NOT NULL"),
         _text("verified_by", "The reviewer who last decided on the visit."),
         _flag("progressed", "There are more new lesions than repeat photos show."),
+        ExportColumn(
+            "lesion_view",
+            DataType.TEXT,
+            "The view behind a colour photo's lesions: macula, where the visit has it. Views show different retina.",
+            source=f"(SELECT r.view FROM results r WHERE r.id = {Region.HARD_EXUDATE}.result_id)",
+        ),
         *_lesions(Per.VISIT, "count", "field_share", "area_mm2", "fovea_distance_d", "new_count", "gone_count"),
         _FINGERPRINT,
     ]

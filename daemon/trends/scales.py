@@ -56,10 +56,14 @@ def angle_ranges(trend: Trend) -> dict[str, tuple[float, float]]:
 
 
 def region_series(trend: Trend, side: str) -> dict[Region, list[tuple[date, float]]]:
-    """Per cent of the field, at each dated visit where the class was looked for."""
+    """Per cent of the field, at each dated visit where the class was looked for in the eye's usual view."""
     eye = trend.eyes[side]
     series = {
-        region: [(v.date, 100 * v.regions[region].field_share) for v in eye.visits if v.date and region in v.regions]
+        region: [
+            (visit.date, 100 * extent.field_share)
+            for visit in eye.visits
+            if visit.date and (extent := visit.regions.get(region)) and extent.view == eye.usual_views[region]
+        ]
         for region in eye.regions
     }
     return {region: points for region, points in series.items() if points}

@@ -37,12 +37,13 @@ def _angles(eye: EyeTrend) -> Iterator[str]:
 def _regions(eye: EyeTrend) -> Iterator[str]:
     if not (regions := eye.regions):
         return
-    rows = [["Of the field", *(REGION_NAMES[region] for region in regions)]]
+    rows = [["Of the field", *(REGION_NAMES[region] for region in regions), ""]]
     for visit in eye.visits:
         extents = [visit.regions.get(region) for region in regions]
-        rows.append([_day(visit), *(words.percent(each.field_share) if each else words.ABSENT for each in extents)])
+        shares = (words.percent(each.field_share) if each else words.ABSENT for each in extents)
+        rows.append([_day(visit), *shares, words.unusual_view(eye, visit)])
     yield ""
-    yield from _aligned(rows, "<" + ">" * len(regions))
+    yield from _aligned(rows, "<" + ">" * len(regions) + "<")
 
 
 def _vessels(eye: EyeTrend) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """A patient's history as plain records. Their fields are the JSON of `fundusd trend` and of the API."""
 
 import datetime
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import select
@@ -14,7 +15,7 @@ from db.history import trends
 from db.history.change import CHANGE_THRESHOLD_DEG
 from db.queues import priors
 from db.terms import Change
-from pipeline.terms import Region
+from pipeline.terms import Region, View
 
 OTHER_MEASURES = tuple(measure for measure in OPENNESS if measure is not ANGLE)
 
@@ -29,6 +30,7 @@ class Extent:
     area_mm2: float | None
     new_count: int | None = None
     gone_count: int | None = None
+    view: str | None = None  # of the photo that it was measured on
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,15 @@ class EyeTrend:
         """The classes that were found at some visit."""
         found = {region for visit in self.visits for region, extent in visit.regions.items() if extent.count}
         return [region for region in Region if region in found]
+
+    @cached_property
+    def usual_views(self) -> dict[Region, str | None]:
+        """Another view shows other retina, so its areas are no part of the class's trend."""
+        counts: dict[Region, Counter[str | None]] = defaultdict(Counter)
+        for visit in self.visits:
+            for region, extent in visit.regions.items():
+                counts[region][extent.view] += 1
+        return {region: max(views, key=lambda v: (views[v], v == View.MACULA)) for region, views in counts.items()}
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from daemon.measures import ANGLE, ATTENTION_NAMES, EYE_NAMES, Measure
 from daemon.trends.trend import EyeTrend, Trend, TrendVisit
-from pipeline.terms import Attention, Eye
+from pipeline.terms import Attention, Eye, View
 
 ABSENT = "–"
 THRESHOLDS = "Each change has its own threshold: 1 pair in 50 of such photos of an unchanged eye differs by more."
@@ -40,6 +40,12 @@ def remarks(visit: TrendVisit) -> list[str]:
         visit.verification,
     ]
     return [each for each in found if isinstance(each, str)]
+
+
+def unusual_view(eye: EyeTrend, visit: TrendVisit) -> str:
+    """Why the visit's lesion areas cannot be set beside the others', if they cannot."""
+    views = [each.view for region, each in visit.regions.items() if each.view != eye.usual_views[region]]
+    return f"{(views[0] or View.OTHER).capitalize()} view: not comparable" if views else ""
 
 
 def eye_name(side: str) -> str:

@@ -14,7 +14,7 @@ from daemon.verdicts.photos import FiledPhoto, Photos, day_of
 from db.models import Detail, Lesion, StoredResult, Visit, VisitLesion
 from pipeline.comparison import PairedChange
 from pipeline.comparison.lesions import LesionChange, OutlinedPhoto
-from pipeline.terms import Region
+from pipeline.terms import Region, View
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class Progress:
 
 
 def extents(session: Session, visits: Sequence[Photos]) -> list[list[Row]]:
-    """Of each class, the median photo among those of the kind and view that stand for the visit."""
+    """Of each class, the median photo of one kind and one view: the macula's, even where it gave no angle."""
     of_photo = defaultdict(list)
     for row in session.execute(_EXTENTS, {"results": [photo.result_id for each in visits for photo in each]}):
         of_photo[row.result_id].append(row._asdict())
@@ -57,7 +57,7 @@ def extents(session: Session, visits: Sequence[Photos]) -> list[list[Row]]:
     for photos in visits:
         alike: dict[str, list[Row]] = defaultdict(list)
         views: dict[str, str | None] = {}
-        for photo in photos:
+        for photo in sorted(photos, key=lambda each: each.view != View.MACULA):
             for lesion in of_photo[photo.result_id]:
                 region = lesion["region"]
                 if photo.kind == kind_of[region] and views.setdefault(region, photo.view) == photo.view:

@@ -22,7 +22,8 @@ _VISITS = (
 )
 _LESIONS = (
     select(*_lesions.c["visit_id", "region", "count", "area_px", "field_share", "area_mm2", "new_count", "gone_count"])
-    .select_from(_WITH_VISITS.join(_lesions))
+    .add_columns(_results.c.view)
+    .select_from(_WITH_VISITS.join(_lesions).join(_results, _results.c.id == _lesions.c.result_id))
     .where(_OF_PATIENT)
 )
 _photos = Base.metadata.tables["visit_photos"]

@@ -124,6 +124,7 @@ def test_pseudonyms_keep_people_apart_and_intervals_whole_and_give_nothing_away(
 
 def test_only_fixed_words_and_pseudonyms_are_text_in_a_pseudonymised_export():
     words = {"eye", "sex", "status", "kind", "view", "attention", "review", "change", "veins", "fingerprint"}
+    words.add("lesion_view")
     for per in Per:
         texts = [each for each in columns(per, True) if each.type is DataType.TEXT]
         assert {each.name for each in texts if "pseudonym" not in each.description} <= words

@@ -9,17 +9,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
+from sqlalchemy import text as sql
 
 from daemon.cli.lookup import find_patient
 from daemon.exceptions import Problem
 from daemon.runtime.database import open_database
 from daemon.settings import load_settings
 from daemon.trends.plot import draw, save_plot
+from daemon.trends.scales import region_series
 from daemon.trends.spreadsheet import COLUMNS, to_csv
 from daemon.trends.table import table
 from daemon.trends.trend import read_trend
+from pipeline.results import Retinopathy
+from pipeline.terms import Region, View
 from tests.support.daemon import ROOT, fundusd
 from tests.support.histories import add_image, add_photo
+from tests.support.results import lesions
 from tests.support.standin import THRESHOLD_DEG
 
 
@@ -118,6 +123,26 @@ def test_the_table_gives_changes_reasons_and_lesions(trend):
     assert "2024-09-01 – – – – 0 not comparable – Retake: The photo is too dark." in lines
     assert "Of the field Microaneurysms Haemorrhages Hard exudates" in lines
     assert any(line.startswith("Left eye: -6.0° a year (95 % interval") for line in lines)
+
+
+def test_lesion_areas_of_another_view_are_no_part_of_the_trend(database):
+    def add(day, view, radius, angle=130.0):
+        found = Retinopathy(True, 0.9, {Region.HARD_EXUDATE: lesions((512, 512), [(0.5, 0.5, radius)])}, 2)
+        add_photo(database, "P1", day, angle, image={"study_uid": f"1.{day[:4]}"}, view=view, retinopathy=found)
+        return found.regions[Region.HARD_EXUDATE].field_share
+
+    add("2022-01-01", View.DISC, 0.01)
+    share = add("2023-01-01", View.MACULA, 0.05)
+    add("2024-01-01", View.DISC, 0.01)
+    add("2024-01-01", View.MACULA, 0.05, angle=None)
+    trend = trend_of(database)
+    [points] = region_series(trend, "L").values()
+    assert [(day.year, percent) for day, percent in points] == [(2023, 100 * share), (2024, 100 * share)]
+    assert [line.split()[0] for line in table(trend).splitlines() if "Disc view: not" in line] == ["2022-01-01"]
+    assert [row["hard_exudate_view"] for row in csv.DictReader(StringIO(to_csv(trend)))] == ["disc", "macula", "macula"]
+    with database.read() as session:
+        views = session.scalars(sql("SELECT view FROM lesion_measures ORDER BY visit_number")).all()
+    assert views == ["disc", "macula", "macula"]
 
 
 def test_numbers_stay_numbers_in_the_csv(trend):

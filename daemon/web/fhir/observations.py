@@ -11,7 +11,7 @@ from daemon.trends.trend import OTHER_MEASURES, Trend, TrendVisit
 from daemon.web.fhir.resources import OID, Json, identifier, without_empty
 from db.models import Patient
 from db.terms import Change
-from pipeline.terms import Attention
+from pipeline.terms import Attention, View
 
 SYSTEM = f"{OID}{IMPLEMENTATION_UID}.1"
 """Of our own codes, which are those of the SR wherever it has the measure."""
@@ -101,7 +101,12 @@ def _retinopathy(visit: TrendVisit) -> Json | None:
                 components.append(found | {"code": _concept(f"{region}_{measure.code}", name)})
     value = _absent() if visit.grade is None else {"valueInteger": visit.grade}
     reviewed = {"status": "final", "performer": [{"display": visit.graded_by}]} if visit.graded_by else {}
-    return {"code": _code(GRADE), **value, **reviewed, "component": components, "notes": [visit.verification]}
+    is_off_centre = any(extent.view in (View.DISC, View.OTHER) for extent in visit.regions.values())
+    notes = [
+        visit.verification,
+        "The lesions are of a view that is not centred on the macula." if is_off_centre else None,
+    ]
+    return {"code": _code(GRADE), **value, **reviewed, "component": components, "notes": notes}
 
 
 def _vessels(visit: TrendVisit) -> Json | None:
