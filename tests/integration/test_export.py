@@ -88,7 +88,7 @@ def test_a_visit_takes_nothing_from_a_strangers_photo(export):
         "3 - - not_comparable true - false -",
         "1 120 60 baseline false colour true confirm",
     ]
-    assert picked(rows[3:], "grade hard_exudate_fovea_distance_d verified_by") == ["3 0.25 ann"]
+    assert picked(rows[3:], "grade hard_exudate_fovea_distance_d lesion_view verified_by") == ["3 0.25 macula ann"]
 
 
 @pytest.mark.parametrize(("per", "key"), [(Per.IMAGE, None), (Per.VISIT, KEY)])
