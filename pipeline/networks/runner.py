@@ -79,11 +79,10 @@ class _Batches(ABC):
 class DescriberRunner(_Batches):
     """Distances between descriptions magnify rounding. A GPU's convolutions would cut float32 to ten bits."""
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, precision: torch.dtype | None = None) -> None:
         super().__init__(device)
-        self._precision = torch.float32 if device.type == "cpu" else torch.float64
-        with torch.device("meta"):
-            self.network = Describer().eval()
+        self._precision = precision or (torch.float32 if device.type == "cpu" else torch.float64)
+        self.network = Describer().eval()
         self.network.load_state_dict(
             {key: torch.from_numpy(value) for key, value in read_floats("describer").items()}, assign=True
         )
@@ -119,8 +118,7 @@ class Runner(_Batches):
 
 
 def load_segmenter(design: Design, layer: type[IntegerLayer]) -> Segmenter:
-    with torch.device("meta"):
-        network = Segmenter(design, layer)
+    network = Segmenter(design, layer)  # not on the meta device, whose first use imports sympy
     network.load_state_dict(load_file(WEIGHTS / f"{design.name}.safetensors"), assign=True)
     return network
 

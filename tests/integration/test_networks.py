@@ -1,5 +1,8 @@
 """The integer networks: the same bits on every path, and close to the floats that they were made from."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -11,7 +14,7 @@ from pipeline.networks.designs import DESIGNS, LANDMARKS, LESIONS, STEPS, ZERO
 from pipeline.networks.fitted import WEIGHTS
 from pipeline.networks.illumination import flatten_illumination
 from pipeline.networks.integer import LARGEST_WEIGHT, IntegerLayer
-from pipeline.networks.runner import Runner, load_segmenter
+from pipeline.networks.runner import DescriberRunner, Runner, load_segmenter
 from pipeline.networks.segmenter import Segmenter
 from tests.support.photos import retina
 from training.float_network import FloatRunner
@@ -99,3 +102,17 @@ def test_a_batch_shrinks_when_memory_runs_out(monkeypatch):
     monkeypatch.setattr(runner, "forward", small_memory)
     assert_same(runner(views), expected)
     assert runner.batch == 2
+
+
+def test_loading_and_running_them_leaves_torchs_compiler_unloaded():
+    script = (
+        "import sys; from pipeline.analyser import Analyser; Analyser('cpu').warm_up();"
+        "sys.exit(', '.join({'sympy', 'torch._dynamo'} & sys.modules.keys()) or None)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_gpus_description_is_the_cpus_in_any_company():
+    views, on_a_gpu = [VIEW, VIEW[::-1], VIEW // 2], DescriberRunner(CPU, torch.float64)
+    on_a_gpu.batch = 8
+    assert np.array(on_a_gpu(views)) == pytest.approx(np.array(DescriberRunner(CPU)(views)), abs=1e-3)
