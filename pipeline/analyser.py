@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from pipeline.papers.arcade import PublishedArcade
 
 _MOST_AT_ONCE = 16  # photos whose maps are in memory together
+_STAGES = "landmarks", "vessels", "arcade", "lesions", "regions"
 
 
 class Networks(Protocol):
@@ -58,7 +59,7 @@ class Analyser:
 
             networks = LocalNetworks(device, threads)
             threads = networks.threads
-        self.networks, self._device = networks, device
+        self.networks, self._device, self._threads = networks, device, threads or 1
         cv2.setNumThreads(1)  # photos run side by side instead
         self._pool = ThreadPoolExecutor(threads, "analyse")
 
@@ -82,13 +83,13 @@ class Analyser:
         return [result for group in groups for result in self._analyse(group, options)]
 
     def _analyse(self, photos: Sequence[Photo], options: Options) -> list[Result]:
-        seconds: dict[str, float] = {}
+        spans: dict[str, list[float]] = {name: [] for name in _STAGES}
 
         @contextmanager
         def stage(name: str) -> Iterator[None]:
             began = time.perf_counter()
             yield
-            seconds[name] = (time.perf_counter() - began) / len(photos)
+            spans[name].append(time.perf_counter() - began)
 
         results = {i: refusal for i, photo in enumerate(photos) if (refusal := kinds.refuse_small(photo.size))}
         scenes: dict[int, Scene] = {}
@@ -101,11 +102,13 @@ class Analyser:
         with stage("vessels"):
             colour = [i for i in scenes if results[i].kind is Kind.COLOUR and not results[i].survey]
             maps = dict(zip(colour, self.read_vessels([scenes[i] for i in colour]), strict=True))
-        with stage("arcade"):
-            measured = self._each(lambda i: self._anatomy(scenes[i], results[i], maps[i], options), colour)
-            results |= zip(colour, measured, strict=True)
+        anatomy = stage("arcade")(self._anatomy)
+        measuring = {i: self._pool.submit(anatomy, scenes[i], results[i], maps[i], options) for i in colour}
+        if len(measuring) >= self._threads:  # otherwise the lesion network takes the threads that are left
+            wait(measuring.values())
         with stage("lesions"):
             readings = self.read_lesions([(scene, results[i].kind or Kind.COLOUR) for i, scene in scenes.items()])
+        results |= {i: each.result() for i, each in measuring.items()}
 
         def finish(pair: tuple[int, Reading]) -> Result:
             i, reading = pair
@@ -121,6 +124,7 @@ class Analyser:
         with stage("regions"):
             results |= zip(scenes, self._each(finish, zip(scenes, readings, strict=True)), strict=True)
         results |= {i: add_attention(result) for i, result in results.items() if i not in scenes}
+        seconds = {name: sum(each) / len(photos) for name, each in spans.items()}
         return [replace(results[i], seconds=seconds) for i in range(len(photos))]
 
     def _each[Item, Outcome](self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
