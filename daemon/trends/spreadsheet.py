@@ -20,7 +20,8 @@ COLUMNS = [
     *(f"{region}_{name}" for region in Region for name in _EXTENT[:4]),
     *_VISIT[_FIRST:],
     *(measure.key for measure in VESSEL_MEASURES),
-    *(f"{region}_{name}" for region in Region for name in _EXTENT[4:]),
+    *(f"{region}_{name}" for region in Region for name in _EXTENT[4:6]),
+    *(f"{region}_{name}" for name in _EXTENT[6:] for region in Region),
 ]
 
 _NUMBER_OR_DATE = re.compile(r"[\d\s.,/:%-]+(e[+-]?\d+)?", re.IGNORECASE)

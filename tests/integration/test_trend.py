@@ -145,6 +145,10 @@ def test_lesion_areas_of_another_view_are_no_part_of_the_trend(database):
     assert views == ["disc", "macula", "macula"]
 
 
+def test_the_views_move_no_earlier_column_of_the_csv():
+    assert COLUMNS[-len(Region) :] == [f"{region}_view" for region in Region]
+
+
 def test_numbers_stay_numbers_in_the_csv(trend):
     rows = list(csv.DictReader(StringIO(to_csv(trend))))
     assert len(rows) == 7
