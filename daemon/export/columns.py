@@ -67,9 +67,9 @@ def columns(per: Per, pseudonymised: bool) -> list[ExportColumn]:
     ]
 
 
-def _word(name: str, description: str) -> ExportColumn:
+def _word(name: str, description: str, source: str = "") -> ExportColumn:
     """Text from a fixed vocabulary, which can name nobody."""
-    return ExportColumn(name, DataType.TEXT, description)
+    return ExportColumn(name, DataType.TEXT, description, source=source)
 
 
 def _text(name: str, description: str, disguise: Disguise = Disguise.DROP) -> ExportColumn:
@@ -192,9 +192,8 @@ def _of_visits() -> list[ExportColumn]:
         _flag("overruled", "A reviewer's word stands in place of the machine's findings.", "m.graded_by IS NOT NULL"),
         _text("verified_by", "The reviewer who last decided on the visit."),
         _flag("progressed", "There are more new lesions than repeat photos show."),
-        ExportColumn(
+        _word(
             "lesion_view",
-            DataType.TEXT,
             "The view behind a colour photo's lesions: macula, where the visit has it. Views show different retina.",
             source=f"(SELECT r.view FROM results r WHERE r.id = {Region.HARD_EXUDATE}.result_id)",
         ),

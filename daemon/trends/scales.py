@@ -62,7 +62,7 @@ def region_series(trend: Trend, side: str) -> dict[Region, list[tuple[date, floa
         region: [
             (visit.date, 100 * extent.field_share)
             for visit in eye.visits
-            if visit.date and (extent := visit.regions.get(region)) and extent.view == eye.usual_views[region]
+            if visit.date and (extent := visit.regions.get(region)) and eye.is_in_usual_view(region, extent)
         ]
         for region in eye.regions
     }

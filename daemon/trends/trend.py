@@ -120,9 +120,12 @@ class EyeTrend:
         found = {region for visit in self.visits for region, extent in visit.regions.items() if extent.count}
         return [region for region in Region if region in found]
 
-    @cached_property
-    def usual_views(self) -> dict[Region, str | None]:
+    def is_in_usual_view(self, region: Region, extent: Extent) -> bool:
         """Another view shows other retina, so its areas are no part of the class's trend."""
+        return extent.view == self._usual_views[region]
+
+    @cached_property
+    def _usual_views(self) -> dict[Region, str | None]:
         counts: dict[Region, Counter[str | None]] = defaultdict(Counter)
         for visit in self.visits:
             for region, extent in visit.regions.items():

@@ -44,7 +44,7 @@ def remarks(visit: TrendVisit) -> list[str]:
 
 def unusual_view(eye: EyeTrend, visit: TrendVisit) -> str:
     """Why the visit's lesion areas cannot be set beside the others', if they cannot."""
-    views = [each.view for region, each in visit.regions.items() if each.view != eye.usual_views[region]]
+    views = [each.view for region, each in visit.regions.items() if not eye.is_in_usual_view(region, each)]
     return f"{(views[0] or View.OTHER).capitalize()} view: not comparable" if views else ""
 
 
