@@ -116,8 +116,9 @@ class Dispatcher[Task, Outcome](Stage):
         if not in_hand:
             worker.prepare()
         self._recorder.catch_up()
-        with self._lock, self.context.database.read() as session:
-            batch = self.claim(session, worker, self._in_flight)
+        with self._lock:
+            with self.context.database.read() as session:  # ending it can fail too, so nothing is marked before
+                batch = self.claim(session, worker, self._in_flight)
             if batch is None or (batch.has_failed and in_hand):
                 return None
             self._in_flight.update(batch.tasks)

@@ -3,13 +3,11 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import suppress
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 from daemon.workers.base import START_SECONDS, Allocation, MachineFault, Unavailable, WorkFailed
 from daemon.workers.faults import guarded
-from daemon.workers.processes import start_process
+from daemon.workers.processes import kill, processes_of, start_process
 
 NICENESS, BACKLOG_NICENESS = 14, 19
 """Receipt on two cores slows below the first."""
@@ -33,7 +31,7 @@ class LocalWorker:
         self._lock = threading.Lock()
 
     def prepare(self) -> None:
-        if self._pool and all(process.is_alive() for process in _processes(self._pool)):
+        if self._pool and all(process.is_alive() for process in processes_of(self._pool)):
             return
         self._kill()
         with self._lock:
@@ -82,12 +80,5 @@ class LocalWorker:
         with self._lock:
             pool, self._pool = self._pool, None
         if pool:
-            for process in _processes(pool):
-                with suppress(ValueError):  # closed already
-                    process.kill()
+            kill(processes_of(pool))
             pool.shutdown()
-
-
-def _processes(pool: ProcessPoolExecutor) -> list[BaseProcess]:
-    # The executor does not tell whether they live, and its own `kill_workers` does not wait for their end.
-    return list((pool._processes or {}).values())

@@ -6,10 +6,12 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
-from multiprocessing import forkserver
+from functools import partial
+from multiprocessing import connection, forkserver
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 PIPELINE_MODULES = ("pipeline.analyser", "pipeline.networks.runner")
@@ -33,16 +35,39 @@ def start_server(modules: Sequence[str] = PIPELINE_MODULES) -> None:
 
 def start_process(name: str, log_level: str, niceness: int) -> ProcessPoolExecutor:
     """A pool of one."""
+    settle_in = partial(_settle_in, name, log_level, niceness)
     try:
-        return _started("forkserver", name, log_level, niceness)
+        return start_pool(1, "forkserver", settle_in)
     except OSError, EOFError:  # the server needs a socket in the folder for temporary files
-        return _started("spawn", name, log_level, niceness)
+        return start_pool(1, "spawn", settle_in)
 
 
-def _started(method: str, name: str, log_level: str, niceness: int) -> ProcessPoolExecutor:
-    pool = ProcessPoolExecutor(1, multiprocessing.get_context(method), _settle_in, (name, log_level, niceness))
+def start_pool(size: int, method: str, initializer: Callable[[], object]) -> ProcessPoolExecutor:
+    """It breaks whenever a process dies. A plain pool waits for ever for the rest of an answer that was cut short,
+    because the pipe stays open here and in the other processes."""
+    pool = ProcessPoolExecutor(size, multiprocessing.get_context(method), initializer)
+    pool._launch_processes()  # type: ignore[attr-defined]
+    pool._result_queue._writer.close()  # type: ignore[attr-defined]
+    if size > 1:
+        threading.Thread(target=_end_together, args=[processes_of(pool)], daemon=True).start()
     pool.submit(int)
     return pool
+
+
+def processes_of(pool: ProcessPoolExecutor) -> list[BaseProcess]:
+    # The executor does not tell whether they live, and its own `kill_workers` does not wait for their end.
+    return list((pool._processes or {}).values())
+
+
+def kill(processes: Iterable[BaseProcess]) -> None:
+    for process in processes:
+        with suppress(ValueError):  # closed already
+            process.kill()
+
+
+def _end_together(processes: Sequence[BaseProcess]) -> None:
+    connection.wait([process.sentinel for process in processes])
+    kill(processes)
 
 
 def ignore_stop_signals() -> None:

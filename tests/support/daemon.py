@@ -155,14 +155,19 @@ class Daemon:
 
     def wait_idle(self, seconds=180):
         """Until every task but the night's is done or set aside."""
+        queries = {
+            name: select(kind.id, kind.failures, kind.due_at, kind.error).where(kind.state == State.PENDING)
+            for name, kind in tasks.KINDS.items()
+        }
+        queries["analysis"] = queries["analysis"].where(Run.priority < Priority.NIGHTLY)
+        queries["comparison"] = select(EyeHistory.id).where(EyeHistory.outdated)
 
-        def is_idle():
+        def pending():
             with self.database.read() as session:
-                queries = [select(kind.id).where(kind.state == State.PENDING) for kind in tasks.KINDS.values()]
-                queries[0] = queries[0].where(Run.priority < Priority.NIGHTLY)
-                return not any(
-                    session.scalar(each.limit(1))
-                    for each in [*queries, select(EyeHistory.id).where(EyeHistory.outdated)]
-                )
+                return {name: row for name, each in queries.items() if (row := session.execute(each.limit(1)).first())}
 
-        self.wait_for(is_idle, seconds)
+        try:
+            self.wait_for(lambda: not pending(), seconds)
+        except AssertionError as error:
+            error.add_note(f"The first that is pending, of each kind: {pending()}")
+            raise

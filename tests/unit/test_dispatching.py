@@ -5,19 +5,21 @@ from datetime import UTC
 from unittest.mock import MagicMock
 
 import pytest
+from sqlalchemy import func, select
 
 from daemon.jobs import recorder
 from daemon.jobs.dispatcher import Batch, Dispatcher
 from daemon.jobs.scheduler import Scheduler
 from daemon.workers.base import Allocation, WorkFailed
+from db.database import Database
 from tests.support.waiting import wait_for
 
 
 class Numbers(Dispatcher):
     stage = "test"
 
-    def __init__(self, scheduler, count, device):
-        super().__init__(MagicMock(scheduler=scheduler))
+    def __init__(self, scheduler, count, device, database=None):
+        super().__init__(MagicMock(scheduler=scheduler, database=database or MagicMock()))
         self.pending, self.transactions, self.failed, self.unstorable = list(range(count)), [], [], None
         self.given = queue.Queue()
         self.add_worker(MagicMock(allocation=Allocation(device)))
@@ -79,3 +81,20 @@ def test_a_backlog_is_recorded_together_and_one_bad_outcome_fails_alone(schedule
         stage.take(1)[number].put(None)
     wait_for(lambda: not stage.pending)
     assert (stage.transactions, stage.failed) == ([[0], [2]] if failed else [[0, 1, 2]], failed)
+
+
+def test_a_task_is_taken_again_when_the_database_goes_away_just_after_its_claim(scheduler, postgres):
+    class Cut(Numbers):
+        def claim(self, session, worker, in_flight):
+            if (batch := super().claim(session, worker, in_flight)) and not cut:
+                with database.engine.connect() as other:
+                    own = session.scalar(select(func.pg_backend_pid()))
+                    cut.append(other.scalar(select(func.pg_terminate_backend(own, 60_000))))
+            return batch
+
+    database, cut = Database(postgres.new_database().replace("postgresql", "postgresql+psycopg")), []
+    stage = Cut(scheduler, 1, "cpu", database)
+    stage.take(1)[0].put(None)
+    wait_for(lambda: not stage.pending)
+    assert (cut, stage.failed) == ([True], [])
+    database.close()

@@ -1,7 +1,6 @@
 """The networks in a process of their own. torch then loads on one core while all else loads on another, which is
 a third of the time that a few files take."""
 
-import multiprocessing
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from daemon.exceptions import Problem
 from daemon.runtime.heap import keep_freed_memory
-from daemon.workers.processes import end_with_parent
+from daemon.workers.processes import end_with_parent, start_pool
 
 if TYPE_CHECKING:
     from pipeline.arrays import Pixels, Values
@@ -21,8 +20,7 @@ if TYPE_CHECKING:
 
 def process_pool(processes: int, can_fork: bool = True) -> ProcessPoolExecutor:
     """A fork inherits the imports. It is safe before any thread or CUDA has started."""
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" and can_fork else "spawn")
-    return ProcessPoolExecutor(processes, context, _settle_in)
+    return start_pool(processes, "fork" if sys.platform == "linux" and can_fork else "spawn", _settle_in)
 
 
 def _settle_in() -> None:
