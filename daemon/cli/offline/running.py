@@ -21,6 +21,7 @@ from daemon.exceptions import BadFile, Problem
 from daemon.runtime.cores import usable_cores
 from daemon.runtime.heap import keep_freed_memory
 from daemon.workers.base import Allocation
+from daemon.workers.devices import GPU_BYTES_A_WORKER
 from pipeline.fingerprint import fingerprint
 from pipeline.results import Result
 from pipeline.terms import Options, Status
@@ -28,7 +29,6 @@ from pipeline.terms import Options, Status
 Line = dict[str, Any]
 
 _FILES_WORTH_A_PROCESS, _FILES_WORTH_A_GPU_PROCESS = 4, 100
-_GPU_BYTES_A_PROCESS = 4 * 2**30
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def run(jobs: Sequence[InputFile], options: Options, device: str | None) -> Iter
     if chosen.type == "cpu":
         processes = min(cores, len(jobs) // _FILES_WORTH_A_PROCESS)
     else:
-        room = torch.cuda.mem_get_info(chosen)[0] // _GPU_BYTES_A_PROCESS
+        room = torch.cuda.mem_get_info(chosen)[0] // GPU_BYTES_A_WORKER
         processes = min(cores // 2, room, len(jobs) // _FILES_WORTH_A_GPU_PROCESS)
     if processes > 1:
         return _in_processes(jobs, options, Allocation(str(chosen), cores // processes), processes)
