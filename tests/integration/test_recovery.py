@@ -41,12 +41,19 @@ def daemon(tmp_path_factory, pacs):
         yield daemon
 
 
+@pytest.fixture
+def broken(daemon):
+    """While this file exists the device fails. It must not outlast a failed test, since the daemon is shared."""
+    (flag := daemon.data_dir.parent / "broken").touch()
+    yield flag
+    flag.unlink(missing_ok=True)
+
+
 def is_healthy(daemon):
     return daemon.wait_for(lambda: daemon.health().is_success)
 
 
-def test_a_lasting_device_error_sets_nothing_aside_and_tells_the_pacs_nothing(daemon, pacs):
-    (broken := daemon.data_dir.parent / "broken").touch()
+def test_a_lasting_device_error_sets_nothing_aside_and_tells_the_pacs_nothing(daemon, pacs, broken):
     datasets = [photo(PatientID=f"DEVICE{number}") for number in range(3)]
     daemon.push(datasets)
     daemon.wait_for(lambda: "workers" in daemon.failing())
@@ -54,7 +61,8 @@ def test_a_lasting_device_error_sets_nothing_aside_and_tells_the_pacs_nothing(da
         for run in session.scalars(select(Run)):
             run.failures = MOST_TRIES
     daemon.wait_for(lambda: daemon.count(Run, Run.failures > MOST_TRIES))
-    assert "Problem: No analysis worker is ready. The worker's device or memory failed" in daemon.cli("status").stdout
+    problem = "Problem: No analysis worker is ready. The worker's device or memory failed"
+    daemon.wait_for(lambda: problem in daemon.cli("status").stdout)  # it comes with the next heartbeat
     assert not (daemon.count(Run, Run.state != State.PENDING) or pacs.offered)
     broken.unlink()  # the stand-in's process stays broken, as CUDA's does
     daemon.wait_idle()
