@@ -11,7 +11,6 @@ from daemon.jobs import recorder
 from daemon.jobs.dispatcher import Batch, Dispatcher
 from daemon.jobs.scheduler import Scheduler
 from daemon.workers.base import Allocation, WorkFailed
-from db.database import Database
 from tests.support.waiting import wait_for
 
 
@@ -83,7 +82,8 @@ def test_a_backlog_is_recorded_together_and_one_bad_outcome_fails_alone(schedule
     assert (stage.transactions, stage.failed) == ([[0], [2]] if failed else [[0, 1, 2]], failed)
 
 
-def test_a_task_is_taken_again_when_the_database_goes_away_just_after_its_claim(scheduler, postgres):
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_a_task_is_taken_again_when_the_database_goes_away_just_after_its_claim(database, scheduler):
     class Cut(Numbers):
         def claim(self, session, worker, in_flight):
             if (batch := super().claim(session, worker, in_flight)) and not cut:
@@ -92,9 +92,8 @@ def test_a_task_is_taken_again_when_the_database_goes_away_just_after_its_claim(
                     cut.append(other.scalar(select(func.pg_terminate_backend(own, 60_000))))
             return batch
 
-    database, cut = Database(postgres.new_database().replace("postgresql", "postgresql+psycopg")), []
+    cut = []
     stage = Cut(scheduler, 1, "cpu", database)
     stage.take(1)[0].put(None)
     wait_for(lambda: not stage.pending)
     assert (cut, stage.failed) == ([True], [])
-    database.close()
